@@ -1,5 +1,7 @@
 #include "api/lower.hpp"
 
+#include <algorithm>
+
 #include "core/elements.hpp"
 #include "core/quantize.hpp"
 #include "core/views.hpp"
@@ -72,7 +74,11 @@ Lowered lower(Problem& problem) {
   Lowered lowered;
   SparseOperand& weights = problem.weights;
   if (weights.quantization && weights.matrices.empty()) {
-    for (Index batch = 0; batch < problem.batches; ++batch) {
+    const bool is_shared = weights.view.values.batch_stride == 0 &&
+                           weights.view.metadata.batch_stride == 0 &&
+                           weights.scales.batch_stride == 0;
+    const Index copies = is_shared ? std::min<Index>(problem.batches, 1) : problem.batches;
+    for (Index batch = 0; batch < copies; ++batch) {
       lowered.weights.push_back(copy_of_quantized_view(weights, batch));
     }
     weights.matrices = lowered.weights;

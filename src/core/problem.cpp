@@ -196,6 +196,17 @@ Problem make_problem(const Operand& a, const Operand& b, const MutableMatrixView
   return problem;
 }
 
+bool stays_in_integers(const Problem& problem) {
+  const Epilogue& epilogue = problem.epilogue;
+  const auto is_i32 = [](const std::optional<MatrixView>& term) {
+    return !term || term->dtype == DType::i32;
+  };
+  return problem.out.dtype == DType::i32 && !problem.weights.quantization &&
+         !problem.quantize_inputs && epilogue.alpha == 1 && !epilogue.alphas && !epilogue.betas &&
+         (!epilogue.c || epilogue.beta == 1) && is_i32(epilogue.c) && is_i32(epilogue.bias) &&
+         is_identity(epilogue.activation);
+}
+
 void announce(const Problem& problem, const std::function<std::string()>& plan) {
   if (!is_verbose()) return;
   const std::string line =

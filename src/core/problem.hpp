@@ -50,6 +50,9 @@ inline bool is_identity(const Activation& activation) {
          activation.output_scale == 1;
 }
 
+// Whether integer sums get nothing but integers added, and so never become floats.
+bool stays_in_integers(const Problem& problem);
+
 // Prints a product's plan if TWOFOUR_VERBOSE asks for it.
 void announce(const Problem& problem, const std::function<std::string()>& plan);
 

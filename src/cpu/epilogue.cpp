@@ -100,15 +100,8 @@ void finish_band(const core::Problem& problem, const Schedule& schedule, const O
   Term beta(epilogue.betas, epilogue.beta, routines, tile, run_down_rows);
   const std::array factors{&row_scales, &column_scales, &alpha};
 
-  // Integer sums to which only integers are added never become floats: as "f32", the terms and the
-  // output are copied bit for bit.
-  const auto is_i32 = [](const std::optional<MatrixView>& term) {
-    return !term || term->dtype == DType::i32;
-  };
-  const bool is_exact = sums.are_integers && problem.out.dtype == DType::i32 &&
-                        std::ranges::all_of(factors, &Term::is_one) &&
-                        (!epilogue.c || beta.is_one()) && is_i32(epilogue.c) &&
-                        is_i32(epilogue.bias) && core::is_identity(epilogue.activation);
+  // As "f32", integer terms and outputs are copied bit for bit.
+  const bool is_exact = sums.are_integers && core::stays_in_integers(problem);
   const auto as_stored = [&](std::optional<MatrixView> view) {
     if (view && is_exact) view->dtype = DType::f32;
     return view;

@@ -26,17 +26,6 @@ bool scales_sums(const core::SparseOperand& weights) {
   return weights.quantization && !weights.encoding.is_nibbles && !weights.is_transposed;
 }
 
-bool is_exact(const Problem& problem) {
-  const Epilogue& epilogue = problem.epilogue;
-  const auto is_i32 = [](const std::optional<MatrixView>& term) {
-    return !term || term->dtype == DType::i32;
-  };
-  return problem.out.dtype == DType::i32 && !problem.weights.quantization &&
-         !problem.quantize_inputs && epilogue.alpha == 1 && !epilogue.alphas && !epilogue.betas &&
-         (!epilogue.c || epilogue.beta == 1) && is_i32(epilogue.c) && is_i32(epilogue.bias) &&
-         core::is_identity(epilogue.activation);
-}
-
 }  // namespace
 
 Steps::Steps(const Problem& problem, const Schedule& schedule, std::byte* workspace)
@@ -120,7 +109,7 @@ Finish Steps::make_finish() {
                 .rows = static_cast<int>(out.rows),
                 .cols = static_cast<int>(out.cols),
                 .is_turned = is_turned,
-                .is_exact = schedule_.kernel->sums_integers && is_exact(problem_),
+                .is_exact = schedule_.kernel->sums_integers && core::stays_in_integers(problem_),
                 .wrap = epilogue.wrap,
                 .activates = !core::is_identity(epilogue.activation),
                 .alpha = epilogue.alpha,
