@@ -115,7 +115,7 @@ class Driver {
     call.columns = tile.width;
     call.input_offset = input_offset_;
     call.sums = sums_ + worker * sums_floats_;
-    call.sums_stride = kernel.shape == Shape::wide ? tile.width : padded_rows;
+    call.sums_stride = has_column_lanes(kernel.shape) ? tile.width : padded_rows;
     std::fill_n(call.sums, padded_rows * tile.width, 0.0F);
 
     // The kernel applies the scales of groups, and the epilogue those of whole rows.

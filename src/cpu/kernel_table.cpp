@@ -22,6 +22,14 @@ bool has_f16c() {
 }
 #endif
 
+bool is_intel() {
+#ifdef TWOFOUR_X86_KERNELS
+  return __builtin_cpu_is("intel") != 0;
+#else
+  return false;
+#endif
+}
+
 std::vector<const cpu::InstructionSet*> detect() {
   std::vector<const cpu::InstructionSet*> sets;
 #ifdef TWOFOUR_X86_KERNELS
@@ -29,7 +37,8 @@ std::vector<const cpu::InstructionSet*> detect() {
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c();
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("bmi2");
+                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("bmi") &&
+                      __builtin_cpu_supports("bmi2");
   const bool vnni =
       avx512 && __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vbmi");
   if (vnni && __builtin_cpu_supports("avx512bf16")) sets.push_back(&cpu::kAvx512Bf16);
@@ -52,13 +61,8 @@ std::span<const cpu::InstructionSet* const> cpu::instruction_sets() {
   return sets;
 }
 
-bool cpu::prefers_many_streams() {
-#ifdef TWOFOUR_X86_KERNELS
-  return __builtin_cpu_is("intel") != 0;
-#else
-  return false;
-#endif
-}
+bool cpu::prefers_many_streams() { return is_intel(); }
+bool cpu::prefers_trio() { return is_intel(); }
 
 std::vector<std::string_view> available_isas() {
   std::vector<std::string_view> names;

@@ -16,13 +16,17 @@ namespace twofour::cpu {
 //   narrow   weight rows    [k / 16][column][k % 16]                [column][row]
 //   wide     input columns  [k][column] of f32, or for 16 bits      [row][column]
 //                           [group][its six pairs][column][2]
+//   trio     input columns  as wide, of f32                         as wide
 //   dot      steps along k  as narrow                               as narrow
 //   axpy     weight rows    as narrow                               as narrow
 //
-// The first two read panels. The others read the caller's weights in place, row-major and
+// The first three read panels. The others read the caller's weights in place, row-major and
 // column-major.
-enum class Shape { narrow, wide, dot, axpy };
+enum class Shape { narrow, wide, trio, dot, axpy };
 
+constexpr bool has_column_lanes(Shape shape) {
+  return shape == Shape::wide || shape == Shape::trio;
+}
 constexpr bool reads_in_place(Shape shape) { return shape >= Shape::dot; }
 
 // What the packed inputs are, and so what is multiplied.
@@ -32,7 +36,7 @@ inline constexpr Index kSpan = 16;
 inline constexpr Index kPairsInGroup = 6;
 
 constexpr std::string_view name_of(Shape shape) {
-  constexpr std::string_view kNames[] = {"narrow", "wide", "dot", "axpy"};
+  constexpr std::string_view kNames[] = {"narrow", "wide", "trio", "dot", "axpy"};
   return kNames[static_cast<int>(shape)];
 }
 
@@ -94,10 +98,12 @@ constexpr Index packed_bytes(const Kernel& kernel, Index depth, Index width) {
 
 // No wide kernel's inputs for one call may be larger; they have to stay in L1.
 inline constexpr Index kMaxWideInputBytes = 32 * kKiB;
+// The trio kernel has a bit for each line of a call in one register.
+inline constexpr Index kTrioDepth = 64;
 // The axpy kernel keeps positions for this many rows on the stack.
 inline constexpr Index kMaxAxpyRows = 1024;
 inline constexpr Index kMaxLanes = 16;
-inline constexpr Index kMaxWidth = 64;
+inline constexpr Index kMaxWidth = 128;
 
 // Conversion between a contiguous run of some element type, at any address, and floats.
 struct Converter {
@@ -150,6 +156,8 @@ extern const InstructionSet kNeon;
 // places at once than from four.
 inline constexpr int kManyStreams = 8;
 bool prefers_many_streams();
+// Ice Lake sustains little more than one 64-byte load a cycle, for two multiply-adds.
+bool prefers_trio();
 
 // Those that this CPU runs, best first.
 std::span<const InstructionSet* const> instruction_sets();

@@ -28,7 +28,7 @@ class Packer {
 
   void pack(Index k) const {
     const Index depth = round_up(std::min(kMaxRun, tile_.inputs.rows - k), kBlockCols);
-    if (kernel_.shape != Shape::wide) {
+    if (!has_column_lanes(kernel_.shape)) {
       const Index span_bytes = kSpan * operand_size(kernel_.operands);
       alignas(core::kCacheLine) float run[kMaxRun];
       for (Index col = 0; col < tile_.width; ++col) {

@@ -44,11 +44,11 @@ std::optional<Shape> forced_shape(std::string_view asked) {
   static const std::string forced = from_environment("TWOFOUR_KERNEL");
   const std::string_view name = asked.empty() ? forced : asked;
   if (name.empty()) return {};
-  for (const Shape shape : {Shape::narrow, Shape::wide}) {
+  for (const Shape shape : {Shape::narrow, Shape::wide, Shape::trio}) {
     if (name_of(shape) == name) return shape;
   }
   core::fail(ErrorCode::invalid_argument, asked.empty() ? "TWOFOUR_KERNEL" : "matmul: kernel",
-             " is '", name, "', expected narrow or wide");
+             " is '", name, "', expected narrow, wide or trio");
 }
 
 bool can_run(const Kernel& kernel, const core::Problem& problem) {
@@ -57,13 +57,17 @@ bool can_run(const Kernel& kernel, const core::Problem& problem) {
          (kernel.operands != Operands::bf16 || problem.inputs.dtype == DType::bf16);
 }
 
+bool is_chosen_by_width(Shape shape) {
+  return shape == Shape::trio ? prefers_trio() : !reads_in_place(shape);
+}
+
 // From the first set, on the way down from `isa`, that can run the problem: the row for the most
 // columns that the problem has.
 const Kernel* find_kernel(const InstructionSet& isa, const core::Problem& problem,
                           std::optional<Shape> shape) {
   const Kernel* best = nullptr;
   for (const Kernel& kernel : isa.kernels) {
-    const bool is_wanted = shape ? kernel.shape == *shape : !reads_in_place(kernel.shape);
+    const bool is_wanted = shape ? kernel.shape == *shape : is_chosen_by_width(kernel.shape);
     if (!is_wanted || !can_run(kernel, problem) || problem.n > kernel.most_columns) continue;
     if (best == nullptr || kernel.from_columns <= problem.n) best = &kernel;
   }
@@ -101,6 +105,7 @@ Index choose_depth(const Kernel& kernel, const core::SparseOperand& weights, Ind
     depth =
         std::min(depth, kMaxWideInputBytes / packed_bytes(kernel, kBlockCols, width) * kBlockCols);
   }
+  if (kernel.shape == Shape::trio) depth = std::min(depth, kTrioDepth);
   if (const Index group = weights.quantization.value_or(Quantization{}).group_size; group != 0) {
     depth = std::min(depth, group);
     while (group % depth != 0) depth -= kBlockCols;
@@ -112,8 +117,8 @@ Index most_rows(const Schedule& schedule, Index depth, bool is_read_once) {
   const Kernel& kernel = *schedule.kernel;
   // The axpy kernel wants long runs of each column.
   if (kernel.shape == Shape::axpy) return kMaxAxpyRows;
-  // The wide kernel reads all its inputs again for each tile, which outweighs the weights.
-  if (kernel.shape == Shape::wide) return kTileRows;
+  // These read all their inputs again for each tile, which outweighs the weights.
+  if (has_column_lanes(kernel.shape)) return kTileRows;
   // Each call reads a little of every panel, and few streams at once are easier to prefetch.
   if (is_read_once && schedule.tile_depth < depth) return kNarrowTileRows;
   if (is_read_once && (kernel.shape == Shape::dot || schedule.has_many_streams)) return kTileRows;

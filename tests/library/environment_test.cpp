@@ -43,11 +43,11 @@ TEST(Environment, Isa) {
 
 TEST(Environment, Kernel) {
   expect_report("TWOFOUR_KERNEL", "", " narrow in f32, ");
-  expect_report("TWOFOUR_KERNEL", "", " wide in f32, ", {}, 128);
+  expect_report("TWOFOUR_KERNEL", "", " wide in f32, ", {}, 64);
   expect_report("TWOFOUR_KERNEL", "wide", " wide in f32, ");
   expect_report("TWOFOUR_KERNEL", "wide", " narrow in f32, ", {.kernel = "narrow"});
   expect_report("TWOFOUR_KERNEL", "tall",
-                "^error 1: TWOFOUR_KERNEL is 'tall', expected narrow or wide$");
+                "^error 1: TWOFOUR_KERNEL is 'tall', expected narrow, wide or trio$");
 }
 
 TEST(Environment, Threads) {

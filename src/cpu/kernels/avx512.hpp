@@ -18,6 +18,10 @@ struct Avx512 : Vectors<16> {
   using WideVectors = Sizes<1, 2, 3, 4>;
   static constexpr int wide_rows(int vectors) { return vectors == 1 ? 8 : 4; }
   static constexpr int kWideFrom = 27;
+  // Trio: 3 * vectors + 4 registers hold sums, weights and an input. Up to four vectors it is no
+  // faster than wide, and has those only for a last, ragged tile.
+  using TrioVectors = Sizes<2, 4, 5, 6, 7, 8>;
+  static constexpr int kTrioFrom = 65;
   // Dot: rows * (columns + 2) registers hold sums, weights and selectors.
   static constexpr int dot_rows(int /*columns*/) { return 4; }
   static constexpr int kDotUpTo = 16;

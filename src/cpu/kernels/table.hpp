@@ -7,6 +7,7 @@
 #include "cpu/kernels/dot.hpp"
 #include "cpu/kernels/narrow.hpp"
 #include "cpu/kernels/routines.hpp"
+#include "cpu/kernels/trio.hpp"
 #include "cpu/kernels/wide.hpp"
 
 namespace twofour::cpu {
@@ -21,6 +22,14 @@ consteval Kernel row(int wide_from = Isa::kWideFrom) {
             narrow_kernel<Isa, Math>,
             Isa::NarrowWidths::template kTimes<Isa, 1>,
             0,
+            Weights::kUnit};
+  } else if constexpr (kShape == Shape::trio) {
+    return {kShape,
+            Math::kOperands,
+            Weights::kEncoding,
+            trio_kernel<Isa, Math>,
+            Isa::TrioVectors::template kTimes<Isa, Isa::kLanes>,
+            Isa::kTrioFrom,
             Weights::kUnit};
   } else {
     return {kShape,
@@ -49,8 +58,13 @@ consteval Kernel in_place_row(Shape shape, void (*run)(const KernelCall&), Index
 
 template <class Isa, class... Weights>
 consteval auto panel_rows() {
-  return std::array{row<Isa, Shape::narrow, FloatMath<Isa, Weights>>()...,
-                    row<Isa, Shape::wide, FloatMath<Isa, Weights>>()...};
+  constexpr std::array kRows{row<Isa, Shape::narrow, FloatMath<Isa, Weights>>()...,
+                             row<Isa, Shape::wide, FloatMath<Isa, Weights>>()...};
+  if constexpr (requires { typename Isa::TrioVectors; }) {
+    return join(kRows, std::array{row<Isa, Shape::trio, FloatMath<Isa, Weights>>()...});
+  } else {
+    return kRows;
+  }
 }
 
 template <class Isa, class... Weights>

@@ -2,7 +2,7 @@
 # stand-ins in this folder, into a copy of the library that is loaded in front of the real one.
 
 # Each set needs its own flags in /proc/cpuinfo, and those of the sets before it.
-set(needs_avx512 avx512f avx512bw avx512dq avx512vl bmi2)
+set(needs_avx512 avx512f avx512bw avx512dq avx512vl bmi1 bmi2)
 set(needs_avx512_vnni avx512_vnni avx512vbmi)
 set(needs_avx512_bf16 avx512_bf16)
 
