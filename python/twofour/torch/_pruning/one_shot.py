@@ -16,7 +16,7 @@ Rounding = Callable[[torch.Tensor], torch.Tensor]  # of one column
 _DAMPING = 0.01  # of the Hessian's mean diagonal, as in SparseGPT
 _LAZY_COLUMNS = 128
 
-_ADMM_DAMPING = 0.02
+_ADMM_DAMPING = 0.1
 _ADMM_GRADUAL_STEPS = 15
 _ADMM_STEPS = 20
 
@@ -142,7 +142,7 @@ def admm(weight: torch.Tensor, hessian: torch.Tensor) -> torch.Tensor:
             saliency = proposal.abs()
             kept = keep_two(saliency)
             if step < _ADMM_GRADUAL_STEPS:
-                share = 0.5 * (step / _ADMM_GRADUAL_STEPS) ** 3
+                share = 0.5 * (1 - (1 - step / _ADMM_GRADUAL_STEPS) ** 3)
                 # A sample places the threshold well enough; an odd stride visits all four places.
                 stride = saliency.numel() // 2**14 | 1
                 sample = saliency.flatten()[::stride].masked_fill(
