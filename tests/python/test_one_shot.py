@@ -10,7 +10,7 @@ import tiny
 import twofour
 from twofour import _permutation
 from twofour.torch._arithmetic import FastProducts
-from twofour.torch._pruning import one_shot
+from twofour.torch._pruning import one_shot, permute
 
 
 def problem(rows, cols, positions=2000):
@@ -93,11 +93,22 @@ def kept_saliency(saliency, order):
     return tiny.strip(saliency[list(order)].T).sum(dtype=np.float64)
 
 
+SPLITS = [(*a, *sorted(set(range(8)) - set(a))) for a in itertools.combinations(range(8), 4)]
+
+
 def test_the_search_finds_the_best_order_of_eight_channels():
     saliency = np.square(tiny.weights(8, 50))
-    splits = ((*a, *sorted(set(range(8)) - set(a))) for a in itertools.combinations(range(8), 4))
-    best = max(kept_saliency(saliency, order) for order in splits)
+    best = max(kept_saliency(saliency, order) for order in SPLITS)
     assert kept_saliency(saliency, _permutation.search(saliency, 1, 0)) == pytest.approx(best)
+
+
+def test_the_search_ends_where_the_papers_would():
+    """Pool and Yu's greedy search stops when no two stripes can be regrouped for a gain."""
+    saliency = np.square(tiny.weights(40, 30))
+    stripes = np.reshape(_permutation.search(saliency, permute._ROUNDS, 0), (-1, 4))
+    for pair in map(np.concatenate, itertools.combinations(stripes, 2)):
+        best = max(kept_saliency(saliency, pair[list(split)]) for split in SPLITS)
+        assert kept_saliency(saliency, pair) == pytest.approx(best)
 
 
 @pytest.mark.parametrize("channels", [0, 3, 13, 66])

@@ -14,7 +14,7 @@ from twofour.torch._pruning.statistics import Moments
 from twofour.torch._pruning.visit import Visit
 from twofour.torch._weights import Tensors
 
-_ROUNDS = 64
+_ROUNDS = 256
 
 
 def _reordered(tensors: Tensors, order: torch.Tensor) -> dict[str, torch.Tensor]:
