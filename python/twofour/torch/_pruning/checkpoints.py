@@ -146,11 +146,13 @@ def _self_written(
     return data.token_batches(rows[:samples]), data.token_batches(rows[samples:])
 
 
-def _calibration_path(calibration: Model | None, samples: int | None) -> Path | None:
+def _check_samples(samples: int | None) -> None:
     if samples is not None and samples < 1:
         raise ValueError(f"--samples is {samples}, but must be at least 1")
-    path = None if calibration is None else Path(calibration).expanduser()
-    if path is not None and not path.exists():
+
+
+def _existing(calibration: Model) -> Path:
+    if not (path := Path(calibration).expanduser()).exists():
         raise FileNotFoundError(f"{path} does not exist")
     return path
 
@@ -165,11 +167,12 @@ def held_out_scorer(
 ) -> Callable[[Model, Progress], Score]:
     """Scores a checkpoint that was pruned without data, on what a calibrated method would hold
     out. The data is read now, so that a fault in it comes before any pruning."""
-    _calibration_path(calibration, samples)
+    _check_samples(samples)
+    path = _existing(calibration)
     source, chosen_device = open_source(model), find_device(device)
     dense = open_model(source)
     inputs = Inputs(dense, source.folder)
-    _, held_out = inputs.calibration(Path(calibration).expanduser(), samples, context, seed)
+    _, held_out = inputs.calibration(path, samples, context, seed)
     return lambda pruned, progress: score(
         [open_model(open_source(pruned)), dense], held_out, chosen_device, progress
     )
@@ -200,7 +203,8 @@ def prune_checkpoint(
     word of a resumed run: after an interruption, the same call goes on where it stopped."""
     quantization = Quantization.named(quantize, group_size)
     settings = Settings(method, epochs, permute, seed, quantization)
-    path = _calibration_path(calibration, samples)
+    _check_samples(samples)
+    path = None if calibration is None else _existing(calibration)
     chosen_device = find_device(device)
     conversion = Conversion(
         model, output, dtype, include, exclude, quantization, quantize_embeddings
