@@ -1,14 +1,14 @@
-"""An image model's agreement with its dense original, on crops of sample photos.
+"""An image model's agreement with its dense original, on pictures of objects in front of scenery.
 
-pip install scikit-image scikit-learn
+apt install tuxpaint-stamps-default mate-backgrounds
 python bench/images.py MODEL -o FOLDER
 
-The photos are those in the two packages. None is used for both calibration and scoring. FOLDER
-keeps each result, so a second run measures only what is missing. OMP_NUM_THREADS sets the threads.
+The first package has the cut-out objects, and the second the scenery. No object or scene is used
+for both calibration and scoring. FOLDER keeps each result, so a second run measures only what is
+missing. OMP_NUM_THREADS sets the threads.
 """
 
 import argparse
-import importlib.util
 import random
 import shutil
 import sys
@@ -16,53 +16,53 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from _command import Figures, recorded, run
-from PIL import Image
+from PIL import Image, ImageOps
 
 METHODS = ("reconstruct", "sparsegpt", "wanda", "magnitude")
-CALIBRATION_PHOTOS = (
-    "skimage/data/astronaut.png",
-    "skimage/data/brick.png",
-    "skimage/data/coffee.png",
-    "skimage/data/coins.png",
-    "skimage/data/grass.png",
-    "skimage/data/ihc.png",
-    "skimage/data/retina.jpg",
-    "sklearn/datasets/images/china.jpg",
-)
-SCORING_PHOTOS = (
-    "skimage/data/camera.png",
-    "skimage/data/chelsea.png",
-    "skimage/data/motorcycle_left.png",
-    "skimage/data/rocket.jpg",
-    "sklearn/datasets/images/flower.jpg",
-)
-CALIBRATION_CROPS, HELD_OUT_CROPS, SCORING_CROPS = 64, 8, 80
+CALIBRATION_IMAGES, HELD_OUT_IMAGES, SCORING_IMAGES = 128, 16, 128
+SIDE = 256
+SMALLEST_OBJECT = 128  # pixels
 
 
-def open_photo(name: str) -> Image.Image:
-    package, _, path = name.partition("/")
-    found = importlib.util.find_spec(package)
-    if found is None or found.origin is None:
-        sys.exit("the photos are missing: pip install scikit-image scikit-learn")
-    return Image.open(Path(found.origin).parent / path).convert("RGB")
+def find_objects(share: Path) -> list[Path]:
+    """Leaves out letters, signs and cartoons, and what is too small to show any texture."""
+    stamps = share / "tuxpaint/stamps"
+    return [
+        path
+        for path in sorted(stamps.rglob("*.png"))
+        if not any(w in str(path.relative_to(stamps)) for w in ("symbols", "cartoon", "mirror"))
+        and max(Image.open(path).size) >= SMALLEST_OBJECT
+    ]
 
 
-def write_crops(names: Sequence[str], count: int, folder: Path) -> None:
-    """Squares of half to all of the shorter side, half of them mirrored."""
+def write_images(objects: Sequence[Path], scenes: Sequence[Path], folder: Path) -> None:
+    """Each object once, over half to nine tenths of the width of a random square of a scene."""
     folder.mkdir(parents=True, exist_ok=True)
-    photos, chance = list(map(open_photo, names)), random.Random(0)
-    for index in range(count):
+    photos, chance = [Image.open(path).convert("RGB") for path in scenes], random.Random(0)
+    for index, path in enumerate(objects):
         photo = photos[index % len(photos)]
-        side = round(min(photo.size) * chance.uniform(0.5, 1))
+        side = round(min(photo.size) * chance.uniform(0.3, 1))
         left, top = (chance.randint(0, size - side) for size in photo.size)
-        crop = photo.crop((left, top, left + side, top + side))
-        if chance.random() < 0.5:
-            crop = crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-        crop.save(folder / f"{index:03}.png", compress_level=1)
+        image = photo.resize((SIDE, SIDE), box=(left, top, left + side, top + side))
+        room = round(SIDE * chance.uniform(0.5, 0.9))
+        cutout = ImageOps.contain(Image.open(path).convert("RGBA"), (room, room))
+        image.paste(cutout, ((SIDE - cutout.width) // 2, (SIDE - cutout.height) // 2), cutout)
+        image.save(folder / f"{index:03}.png", compress_level=1)
+
+
+def write_data(share: Path, folder: Path) -> None:
+    objects = find_objects(share)
+    scenes = sorted((share / "backgrounds/mate/nature").glob("*.jpg"))
+    split = CALIBRATION_IMAGES + HELD_OUT_IMAGES
+    if len(objects) < split + SCORING_IMAGES or len(scenes) < 2:
+        sys.exit(f"{share} lacks the images: apt install tuxpaint-stamps-default mate-backgrounds")
+    random.Random(0).shuffle(objects)
+    write_images(objects[:split], scenes[::2], folder / "calibration")
+    write_images(objects[split : split + SCORING_IMAGES], scenes[1::2], folder / "scoring")
 
 
 def measure(model: str, method: str, output: Path) -> Figures:
-    data = ("--calibration", output.with_name("calibration"), "--samples", CALIBRATION_CROPS)
+    data = ("--calibration", output.with_name("calibration"), "--samples", CALIBRATION_IMAGES)
     shutil.rmtree(output, ignore_errors=True)
     extra = () if method == "magnitude" else data
     report, cost = run("prune", model, "-o", output, "--method", method, *extra)
@@ -83,12 +83,12 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--output", "-o", type=Path, required=True)
+    parser.add_argument("--share", type=Path, default=Path("/usr/share"), help="has the packages")
     options = parser.parse_args()
     folder = options.output
-    write_crops(CALIBRATION_PHOTOS, CALIBRATION_CROPS + HELD_OUT_CROPS, folder / "calibration")
-    write_crops(SCORING_PHOTOS, SCORING_CROPS, folder / "scoring")
+    write_data(options.share, folder)
 
-    rows = ["| Method | Other photos | Held-out crops | CPU time | Peak memory |"]
+    rows = ["| Method | Other images | Held out by prune | CPU time | Peak memory |"]
     rows.append("|---|" + "--:|" * 4)
     for method in options.methods:
         name = f"{Path(options.model).name}-{method}"
