@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <charconv>
 #include <cstdlib>
 #include <fstream>
@@ -12,6 +13,7 @@
 #include <thread>
 #include <vector>
 
+#include "core/buffer.hpp"
 #include "core/checks.hpp"
 #include "twofour/runtime.hpp"
 
@@ -61,6 +63,25 @@ int default_threads() { return omp_get_max_threads(); }
 int default_threads() { return static_cast<int>(std::thread::hardware_concurrency()); }
 #endif
 
+// Runs `member(id)` on up to `threads` threads, with distinct ids below `threads`.
+template <class Member>
+void run_team(int threads, const Member& member) {
+#ifdef _OPENMP
+  if (!is_forked) {
+#pragma omp parallel num_threads(threads)
+    member(omp_get_thread_num());
+    return;
+  }
+#endif
+  std::vector<std::thread> team;
+  try {
+    for (int id = 1; id < threads; ++id) team.emplace_back(member, id);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a smaller team does it all
+  }
+  member(0);
+  for (std::thread& thread : team) thread.join();
+}
+
 }  // namespace
 
 void set_num_threads(int threads) {
@@ -77,21 +98,26 @@ int get_num_threads() {
   return from_environment != 0 ? from_environment : std::clamp(default_threads(), 1, kMaxThreads);
 }
 
-void core::run_team(int threads, void (*member)(const void*, int) noexcept, const void* context) {
-#ifdef _OPENMP
-  if (!is_forked) {
-#pragma omp parallel num_threads(threads)
-    member(context, omp_get_thread_num());
-    return;
+void core::share_tasks(Index tasks, int threads, TaskBody body, const void* context) {
+  struct alignas(kCacheLine) Run {
+    std::atomic<Index> next;
+    Index end;
+  };
+  std::vector<Run> runs(threads);
+  Index start = 0;
+  for (int worker = 0; worker < threads; ++worker) {
+    runs[worker].next.store(start, std::memory_order_relaxed);
+    runs[worker].end = start += tasks / threads + (worker < tasks % threads ? 1 : 0);
   }
-#endif
-  std::vector<std::thread> team;
-  try {
-    for (int id = 1; id < threads; ++id) team.emplace_back(member, context, id);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a smaller team does it all
-  }
-  member(context, 0);
-  for (std::thread& thread : team) thread.join();
+  run_team(threads, [&](int worker) noexcept {
+    for (int step = 0; step < threads; ++step) {
+      auto& [next, end] = runs[(worker + step) % threads];
+      // Only a look at a finished run, since a write would take its line from every other core.
+      while (next.load(std::memory_order_relaxed) < end) {
+        if (const Index task = next++; task < end) body(context, task, worker);
+      }
+    }
+  });
 }
 
 }  // namespace twofour
