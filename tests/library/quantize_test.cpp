@@ -166,6 +166,8 @@ TEST(Quantize, ViewsHoldCodesAsFilesDo) {
   view.codes.values = row_major(nibbles.data(), DType::i4x2, 1, 2);
   EXPECT_EQ(multiply(view, 2), (std::array{-985.0F, -7880.0F}));
   EXPECT_EQ(multiply(view, 0), (std::array{0.0F, 0.0F}));
+  view.scales.batch_stride = 0;
+  EXPECT_EQ(multiply(view, 2), (std::array{-985.0F, -985.0F}));
 
   float y = 0;
   const twofour_parts parts{twofour_row_major(nibbles.data(), TWOFOUR_I4X2, 1, 2, 0),
