@@ -15,30 +15,17 @@ namespace twofour::cpu {
 template <class Isa, Shape kShape, class Math>
 consteval Kernel row(int wide_from = Isa::kWideFrom) {
   using Weights = typename Math::Weights;
+  const auto with = [](void (*run)(const KernelCall&), std::span<const int> widths, int from) {
+    return Kernel{kShape, Math::kOperands, Weights::kEncoding, run, widths, from, Weights::kUnit};
+  };
   if constexpr (kShape == Shape::narrow) {
-    return {kShape,
-            Math::kOperands,
-            Weights::kEncoding,
-            narrow_kernel<Isa, Math>,
-            Isa::NarrowWidths::template kTimes<Isa, 1>,
-            0,
-            Weights::kUnit};
-  } else if constexpr (kShape == Shape::trio) {
-    return {kShape,
-            Math::kOperands,
-            Weights::kEncoding,
-            trio_kernel<Isa, Math>,
-            Isa::TrioVectors::template kTimes<Isa, Isa::kLanes>,
-            Isa::kTrioFrom,
-            Weights::kUnit};
+    return with(narrow_kernel<Isa, Math>, Isa::NarrowWidths::template kTimes<Isa, 1>, 0);
+  } else if constexpr (kShape == Shape::wide) {
+    return with(wide_kernel<Isa, Math>, Isa::WideVectors::template kTimes<Isa, Isa::kLanes>,
+                wide_from);
   } else {
-    return {kShape,
-            Math::kOperands,
-            Weights::kEncoding,
-            wide_kernel<Isa, Math>,
-            Isa::WideVectors::template kTimes<Isa, Isa::kLanes>,
-            wide_from,
-            Weights::kUnit};
+    return with(trio_kernel<Isa, Math>, Isa::TrioVectors::template kTimes<Isa, Isa::kLanes>,
+                Isa::kTrioFrom);
   }
 }
 

@@ -12,7 +12,7 @@
 
 #include <type_traits>
 
-#include "cpu/kernels/maths.hpp"
+#include "cpu/kernels/column_tile.hpp"
 
 namespace twofour::cpu {
 
@@ -94,32 +94,21 @@ TWOFOUR_INLINE void add_subset(typename Isa::F32 (&sums)[kRows][kVectors],
 template <class Isa, class Memory, int kRows, int kVectors>
 TWOFOUR_INLINE void trio_tile(const KernelCall& call, const TrioPanel& spread, Index panel,
                               Index row) {
-  const auto sums_of = [first =
-                            call.sums + (panel * core::kPanelRows + row) * kVectors * Isa::kLanes](
-                           int r, int v) { return first + (r * kVectors + v) * Isa::kLanes; };
+  const ColumnTileSums<Isa, Memory, kRows, kVectors> tile(call, panel, row);
   typename Isa::F32 sums[kRows][kVectors];
+  tile.start(sums, /*prefetches_next_tile=*/false);  // a prefetch takes a load's turn
+
   std::uint64_t kept[kRows];
   TWOFOUR_UNROLL
-  for (int r = 0; r < kRows; ++r) {
+  for (int r = 0; r < kRows; ++r)
     kept[r] = spread.kept[0][row + r] | std::uint64_t{spread.kept[1][row + r]} << 32U;
-    TWOFOUR_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[r][v] = Memory::start(sums_of(r, v));
-  }
-
   const float* weights = reinterpret_cast<const float*>(&spread.weights) + row;
   [&]<unsigned... kIndex>(std::integer_sequence<unsigned, kIndex...>)
       __attribute__((always_inline)) {
         (add_subset<Isa, kIndex + 1>(sums, kept, weights, call.inputs), ...);
       }(std::make_integer_sequence<unsigned, (1U << kRows) - 1>());
 
-  TWOFOUR_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    const auto scale = [&] {
-      return splat<Isa>(call.scales[panel * call.scales_stride + row + r]);
-    };
-    TWOFOUR_UNROLL
-    for (int v = 0; v < kVectors; ++v) Memory::finish(sums_of(r, v), sums[r][v], scale);
-  }
+  tile.finish(sums);
 }
 
 // Bytes to bring into L2, a share before each tile.

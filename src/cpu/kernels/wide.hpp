@@ -12,7 +12,7 @@
 
 #include <type_traits>
 
-#include "cpu/kernels/maths.hpp"
+#include "cpu/kernels/column_tile.hpp"
 
 namespace twofour::cpu {
 
@@ -57,23 +57,13 @@ template <class Isa, class Math, int kRows, int kVectors>
 TWOFOUR_INLINE void wide_tile(const KernelCall& call, const WideBlock<Math::kPerStep>* blocks,
                               Index panel, Index row, Prefetcher& ahead) {
   using U32 = typename Isa::U32;
-  using Memory = SumsInMemory<Isa, Math>;
   constexpr unsigned kSteps = 2 / Math::kPerStep;
   constexpr std::size_t kLineBytes = kVectors * sizeof(U32);
   constexpr Index kWeightShare = sizeof(typename Math::Weights::Block) * kRows / core::kPanelRows;
-  const auto sums_of = [first =
-                            call.sums + (panel * core::kPanelRows + row) * kVectors * Isa::kLanes](
-                           int r, int v) { return first + (r * kVectors + v) * Isa::kLanes; };
 
+  const ColumnTileSums<Isa, SumsInMemory<Isa, Math>, kRows, kVectors> tile(call, panel, row);
   typename Math::Sum sums[kRows][kVectors];
-  TWOFOUR_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    TWOFOUR_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      sums[r][v] = Memory::start(sums_of(r, v));
-      prefetch(sums_of(r, v), kRows * kLineBytes);  // the next tile's
-    }
-  }
+  tile.start(sums, /*prefetches_next_tile=*/true);
 
   const std::byte* inputs = call.inputs;
   for (Index block = 0; block < call.blocks; ++block) {
@@ -113,14 +103,7 @@ TWOFOUR_INLINE void wide_tile(const KernelCall& call, const WideBlock<Math::kPer
     }
   }
 
-  TWOFOUR_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    const auto scale = [&] {
-      return splat<Isa>(call.scales[panel * call.scales_stride + row + r]);
-    };
-    TWOFOUR_UNROLL
-    for (int v = 0; v < kVectors; ++v) Memory::finish(sums_of(r, v), sums[r][v], scale);
-  }
+  tile.finish(sums);
 }
 
 template <class Isa, class Math, int kVectors>
