@@ -33,6 +33,13 @@ void expect_report(const char* name, const char* value, const std::string& patte
 
 std::string best_isa() { return std::string(available_isas().front()); }
 
+std::string widest_kernel() {
+#ifdef __x86_64__
+  if (__builtin_cpu_is("intel") && best_isa().starts_with("avx512")) return "trio";
+#endif
+  return "wide";
+}
+
 TEST(Environment, Isa) {
   EXPECT_EQ(available_isas().back(), "portable");
   expect_report("TWOFOUR_ISA", "", "^plan: cpu " + best_isa());
@@ -44,6 +51,7 @@ TEST(Environment, Isa) {
 TEST(Environment, Kernel) {
   expect_report("TWOFOUR_KERNEL", "", " narrow in f32, ");
   expect_report("TWOFOUR_KERNEL", "", " wide in f32, ", {}, 64);
+  expect_report("TWOFOUR_KERNEL", "", " " + widest_kernel() + " in f32, ", {}, 128);
   expect_report("TWOFOUR_KERNEL", "wide", " wide in f32, ");
   expect_report("TWOFOUR_KERNEL", "wide", " narrow in f32, ", {.kernel = "narrow"});
   expect_report("TWOFOUR_KERNEL", "tall",
