@@ -39,6 +39,7 @@ target_sources(twofour_objects PRIVATE
   api/c_api.cpp
   api/lower.cpp
   api/matmul.cpp
+  core/blocks.cpp
   core/buffer.cpp
   core/checks.cpp
   core/compress.cpp
@@ -70,6 +71,10 @@ if(TWOFOUR_OPENMP)
     target_link_libraries(twofour_objects PRIVATE OpenMP::OpenMP_CXX)
   endif()
 endif()
+
+# For the plug-ins, which are each one file.
+add_library(twofour_static STATIC EXCLUDE_FROM_ALL)
+target_link_libraries(twofour_static PUBLIC twofour_objects)
 
 if(NOT SKBUILD)
   add_library(twofour SHARED)

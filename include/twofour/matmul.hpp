@@ -17,6 +17,7 @@
 #include <string_view>
 #include <variant>
 
+#include "twofour/blocks.hpp"
 #include "twofour/export.h"
 #include "twofour/matrix.hpp"
 #include "twofour/sparse.hpp"
@@ -31,6 +32,8 @@ struct Operand {
   Operand(const MatrixView& dense) : matrix(dense) {}
   Operand(const MutableMatrixView& dense) : matrix(MatrixView(dense)) {}
   Operand(const SparseMatrix& sparse) : matrix(std::span(&sparse, 1)) {}
+  // Only with its groups along the summed axis, and with quantize_inputs.
+  Operand(const BlockMatrix& sparse) : Operand(sparse.codes_) {}
   // One matrix for each batch, all of one shape and type.
   Operand(std::span<const SparseMatrix> batch) : matrix(batch) {}
   // A view's contents are read anew at each call, and are not validated.
@@ -93,6 +96,7 @@ struct MatmulOptions {
   // Rounds each float input vector to int8 with a scale of its own, to use the integer kernels.
   // Up to 16 of its values that are far above the rest stay floats.
   // It needs i8 or quantized weights, and throws on an input that is not finite.
+  // For a BlockMatrix it is as blocks.hpp says.
   bool quantize_inputs = false;
 };
 
@@ -100,7 +104,7 @@ struct MatmulOptions {
 struct Plan {
   std::string backend;
   std::string isa;
-  std::string kernel;           // narrow, wide, trio, dense or tiles; in place, dot or axpy
+  std::string kernel;           // narrow, wide, trio, dense, tiles or scaled; in place, dot or axpy
   std::string arithmetic;       // what is multiplied: "f32", "bf16", "int16" or "int8"
   std::int64_t tile_rows = 0;   // rows of the sparse operand in one task
   std::int64_t tile_cols = 0;   // input vectors in one task

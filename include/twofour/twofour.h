@@ -69,6 +69,12 @@ TWOFOUR_API const char* twofour_version(void);
 TWOFOUR_API twofour_status twofour_set_num_threads(int threads);
 TWOFOUR_API twofour_status twofour_get_num_threads(int* threads);
 
+/* Calls from this thread then run on a host's threads. `run` calls member(job, i) once for each i
+ * below `members`, and returns when all have returned. A null `run` ends that. */
+typedef void (*twofour_member)(void* job, size_t index);
+typedef void (*twofour_run)(void* context, size_t members, twofour_member member, void* job);
+TWOFOUR_API twofour_status twofour_set_thread_pool(int threads, twofour_run run, void* context);
+
 /* ---- Views of the caller's memory ---- */
 
 /* Strides count elements. Only a function's outputs are written through `data`. */

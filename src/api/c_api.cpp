@@ -57,6 +57,10 @@ twofour_status twofour_get_num_threads(int* threads) {
   return guarded([&] { required("threads", threads) = get_num_threads(); });
 }
 
+twofour_status twofour_set_thread_pool(int threads, twofour_run run, void* context) {
+  return guarded([&] { set_thread_pool({threads, run, context}); });
+}
+
 twofour_matrix twofour_row_major(const void* data, twofour_dtype dtype, int64_t rows, int64_t cols,
                                  int64_t ld) {
   return from_view(row_major(data, static_cast<DType>(dtype), rows, cols, ld));

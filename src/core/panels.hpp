@@ -23,6 +23,7 @@
 // and is never written to a file.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -118,14 +119,63 @@ struct NibbleBlock : BlockPositions<4> {
   }
 };
 
+// Codes that carry their scales with them. A panel is then a series of runs of `cols` columns:
+//
+//   run     [ an f16 scale for each row | block | ... | block ]
+//   block   [ positions | the codes' low bits | their high bits | multipliers ]
+//
+// A code has bias() added, and its bits are cut into planes of 8, 4, 2 or 1. A plane is lines of
+// one word for each row. Its byte i has kept weights i, 4 + i, 8 + i and 12 + i, from the low bits
+// and on into the next line. A plane of one bit is half a line: see unfold. In a run of several
+// blocks, each half of a block has an int8 multiplier for each row.
+struct Scaling {
+  static constexpr Index kLineBytes = 4 * kPanelRows;
+  static constexpr Index kScaleBytes = 2 * kPanelRows;
+  static constexpr Index kLowAt = kLineBytes;
+
+  int bits = 0;  // 0: the panels have no scales in them
+  int cols = 0;
+
+  constexpr int bias() const { return 1 << (bits - 1); }
+  constexpr int low_bits() const { return std::bit_floor(static_cast<unsigned>(bits)); }
+  constexpr int high_bits() const { return bits - low_bits(); }
+  constexpr bool has_multipliers() const { return cols > kBlockCols; }
+
+  constexpr Index high_at() const { return kLowAt + low_bits() * kLineBytes / 2; }
+  constexpr Index multipliers_at(Index half) const {
+    return kLowAt + bits * kLineBytes / 2 + half * kPanelRows;
+  }
+  constexpr Index block_bytes() const { return multipliers_at(has_multipliers() ? 2 : 0); }
+  constexpr Index block_at(Index block) const { return kScaleBytes + block * block_bytes(); }
+  constexpr Index run_bytes() const { return block_at(cols / kBlockCols); }
+  friend bool operator==(const Scaling&, const Scaling&) = default;
+};
+
+inline constexpr Scaling kScaledBytes{8, 32};
+inline constexpr Scaling kScaledNibbles{4, 32};
+inline constexpr Scaling kScaledSixBits{6, 256};
+inline constexpr Scaling kScaledThreeBits{3, 256};
+
+template <int kBits>
+inline constexpr std::uint32_t kInEachByte = ((1U << kBits) - 1) * 0x01010101U;
+
+// Brings the four nibbles of 16 bits to the bottom of four bytes: the low ones first.
+template <class Word>
+[[gnu::always_inline]] inline Word unfold(Word half) {
+  return half | half << 12;
+}
+
 // Which kind of block a matrix has.
 struct Encoding {
   DType dtype = DType::f32;
   bool is_nibbles = false;
   bool is_dense = false;  // every weight and no positions; such a matrix is never put in panels
+  Scaling scaling = {};
 
+  constexpr bool is_scaled() const { return scaling.bits != 0; }
   Index bits() const { return is_nibbles ? 4 : 8 * size_of(dtype); }
   Index panel_bytes(Index cols) const {
+    if (is_scaled()) return ceil_div(cols, scaling.cols) * scaling.run_bytes();
     return ceil_div(cols, kBlockCols) * kPanelRows * (4 + kBlockKept * bits() / 8);
   }
   friend bool operator==(const Encoding&, const Encoding&) = default;

@@ -109,6 +109,10 @@ void check_types(const Problem& problem) {
     }
     return check_integer_depth(problem.k, kMaxIntegerTerms);
   }
+  if (weights.encoding.is_scaled() && (weights.is_transposed || !problem.quantize_inputs)) {
+    fail(ErrorCode::unsupported,
+         "matmul: a BlockMatrix needs quantize_inputs, and its groups along K");
+  }
   if (!problem.is_integer()) return;
   if (problem.quantize_inputs && (inputs == DType::i8 || inputs == DType::u8)) {
     fail(ErrorCode::invalid_argument, "matmul: quantize_inputs is set, but the inputs are ",

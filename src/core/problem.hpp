@@ -38,9 +38,11 @@ struct Problem {
   // Its views have stride 0 along the axes that they repeat on, and `c` is set only if it is read.
   Epilogue epilogue;
 
+  // Under scaled weights the inputs are quantized block by block instead, and sums are floats.
+  bool quantizes_vectors() const { return quantize_inputs && !weights.encoding.is_scaled(); }
   // 4-bit pairs are lowered to i8 before anyone asks.
   bool is_integer() const {
-    return quantize_inputs || inputs.dtype == DType::i8 || inputs.dtype == DType::u8;
+    return quantizes_vectors() || inputs.dtype == DType::i8 || inputs.dtype == DType::u8;
   }
 };
 

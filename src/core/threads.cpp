@@ -1,6 +1,6 @@
 // Teams come from OpenMP, because a pool of our own would fight the spinning workers of PyTorch
 // and BLAS for the cores. libgomp's pool does not survive fork, so a forked child, like a build
-// without OpenMP, starts plain threads for each call.
+// without OpenMP, starts plain threads for each call. A host may lend its own pool instead.
 #include "core/threads.hpp"
 
 #include <pthread.h>
@@ -11,6 +11,7 @@
 #include <mutex>
 #include <sstream>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "core/buffer.hpp"
@@ -29,6 +30,7 @@ namespace twofour {
 namespace {
 
 std::atomic<int> chosen_threads = 0;
+thread_local ThreadPool host_pool;
 
 constexpr int kBadCount = -1;
 
@@ -75,6 +77,7 @@ int default_threads() {
 #endif
 
 int thread_count() {
+  if (host_pool.run != nullptr) return host_pool.threads;
   if (const int threads = chosen_threads; threads != 0) return threads;
   static const int given = threads_from_environment();
   return given != 0 ? given : std::clamp(default_threads(), 1, kMaxThreads);
@@ -103,7 +106,13 @@ int team_for(int threads) {
 
 // Runs `member(id)` on up to `threads` threads, with distinct ids below `threads`.
 template <class Member>
-void run_team(int threads, const Member& member) {
+void run_team(int threads, Member member) {
+  if (host_pool.run != nullptr) {
+    const auto call = [](void* job, std::size_t id) {
+      (*static_cast<Member*>(job))(static_cast<int>(id));
+    };
+    return host_pool.run(host_pool.context, std::min(threads, host_pool.threads), call, &member);
+  }
 #ifdef _OPENMP
   if (!is_forked) {
 #pragma omp parallel num_threads(team_for(threads))
@@ -128,6 +137,14 @@ void set_num_threads(int threads) {
                kMaxThreads, ", or 0 for the default");
   }
   chosen_threads = threads;
+}
+
+ThreadPool set_thread_pool(const ThreadPool& pool) {
+  if (pool.run != nullptr && (pool.threads < 1 || pool.threads > kMaxThreads)) {
+    core::fail(ErrorCode::invalid_argument, "set_thread_pool: got ", pool.threads,
+               " threads, expected 1 to ", kMaxThreads);
+  }
+  return std::exchange(host_pool, pool);
 }
 
 int get_num_threads() {

@@ -13,7 +13,8 @@
 namespace twofour::cpu {
 
 // What the packed inputs are, and so what is multiplied. `bytes` keep the caller's signedness.
-enum class Operands { f32, bf16, i16, i8, u8, bytes };
+// `scaled` are ScaledInputs, whose sums are floats.
+enum class Operands { f32, bf16, scaled, i16, i8, u8, bytes };
 
 inline constexpr Index kMaxRun = 256;  // of the elements that a routine takes at a time
 inline constexpr Index kPackedDepth = 4 * kMaxRun;  // long enough for the hardware to prefetch
@@ -21,7 +22,7 @@ inline constexpr Index kSpan = 16;
 inline constexpr Index kPairsInGroup = 6;
 
 constexpr std::string_view name_of(Operands operands) {
-  constexpr std::string_view kNames[] = {"f32", "bf16", "int16", "int8", "int8", "int8"};
+  constexpr std::string_view kNames[] = {"f32", "bf16", "int8", "int16", "int8", "int8", "int8"};
   return kNames[static_cast<int>(operands)];
 }
 
@@ -30,6 +31,12 @@ constexpr bool is_integer(Operands operands) { return operands >= Operands::i16;
 constexpr Index operand_size(Operands operands) {
   return operands == Operands::f32 ? 4 : operands <= Operands::i16 ? 2 : 1;
 }
+
+// One block of one column. A table is eight codes negated, and then the same as they are.
+struct ScaledInputs {
+  std::int8_t tables[4][16];
+  float scale;
+};
 
 // Whole rows of the caller's weights, with no padding and at any address. Strides are in bytes.
 struct WeightsInPlace {
@@ -78,9 +85,10 @@ struct InputTile;
 // A packer puts up to kPackedDepth rows of a tile of inputs, from `k` on, into a kernel's order and
 // type.
 using Packer = void(const Schedule& schedule, const InputTile& tile, Index k);
-Packer pack_as_spans;  // [run of k][group of columns][span][column][k in the span]
-Packer pack_as_lines;  // [k][column] of f32
-Packer pack_as_pairs;  // [group][its six pairs][column][2] of 16 bits
+Packer pack_as_spans;   // [run of k][group of columns][span][column][k in the span]
+Packer pack_as_lines;   // [k][column] of f32
+Packer pack_as_scaled;  // [block][column] of ScaledInputs
+Packer pack_as_pairs;   // [group][its six pairs][column][2] of 16 bits
 
 // Panels, into which any weights can be packed; or the caller's view, where it lies.
 enum class Reads { panels, row_major, column_major };
@@ -127,13 +135,16 @@ struct Kernel {
 // What a caller may ask for, on any CPU.
 inline constexpr std::string_view kKernelNames[] = {"narrow", "wide", "trio", "dense", "tiles"};
 
-// Where a call may start, and how packed inputs are padded. Groups of columns take whole runs.
+// Where a call may start, and how packed inputs are padded. Groups of columns and scaled weights
+// take whole runs.
 constexpr Index depth_step(const Kernel& kernel) {
-  return kernel.span_columns != 0 ? kMaxRun : core::kBlockCols;
+  return kernel.span_columns != 0 || kernel.weights.is_scaled() ? kMaxRun : core::kBlockCols;
 }
 
 // The size of `depth` x `width` inputs, packed.
 constexpr Index packed_bytes(const Kernel& kernel, Index depth, Index width) {
+  if (kernel.operands == Operands::scaled)
+    return depth / core::kBlockCols * width * Index{sizeof(ScaledInputs)};
   return depth * width * kernel.input_bytes;
 }
 
@@ -183,6 +194,8 @@ struct Routines {
   // value * factor - offset.
   void (*pack_spans)(const float* from, Index count, Operands operands, float factor, int offset,
                      std::byte* to, Index span, Index stride);
+  // Each block of floats to the ScaledInputs that lie `stride` bytes after the last.
+  void (*pack_scaled)(const float* from, Index count, std::byte* to, Index stride);
   // Lines of floats, [depth][width], to the pairs of a wide kernel.
   void (*pack_pairs)(const float* from, Index depth, Index width, Operands operands, std::byte* to);
   // A panel's values, from `row_bytes` of each of 16 rows that lie `stride` bytes apart. A row has

@@ -40,6 +40,18 @@ class TilePacker {
     }
   }
 
+  void scaled(Index first) const {
+    const Index column_bytes = packed_bytes(kernel_, kBlockCols, 1);
+    alignas(core::kCacheLine) float spare[kMaxRun];
+    for (Index col = 0; col < tile_.width; ++col) {
+      for (Index k = first; k < end_from(first); k += kMaxRun) {
+        const Index depth = depth_from(k);
+        routines_.pack_scaled(read_column(col, k, depth, spare), depth,
+                              target(k) + col * column_bytes, tile_.width * column_bytes);
+      }
+    }
+  }
+
   void lines(Index k) const {
     load_lines(k, round_up(end_from(k) - k, kBlockCols), reinterpret_cast<float*>(target(k)));
   }
@@ -139,6 +151,10 @@ int input_offset(const core::Problem& problem, const Kernel& kernel) {
 
 void pack_as_spans(const Schedule& schedule, const InputTile& tile, Index k) {
   TilePacker(schedule, tile).spans(k);
+}
+
+void pack_as_scaled(const Schedule& schedule, const InputTile& tile, Index k) {
+  TilePacker(schedule, tile).scaled(k);
 }
 
 void pack_as_lines(const Schedule& schedule, const InputTile& tile, Index k) {

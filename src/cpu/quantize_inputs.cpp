@@ -101,7 +101,7 @@ void load_column(const std::byte* panel, core::Encoding encoding, Index k,
 }  // namespace
 
 InputCoding find_input_coding(const core::Problem& problem, const Schedule& schedule) {
-  if (!problem.quantize_inputs) return {};
+  if (!problem.quantizes_vectors()) return {};
   const Index count = problem.batches * problem.n;
   InputCoding coding{std::vector<float>(count), std::vector<Outliers>(count)};
   core::parallel_for(ceil_div(count, kMaxLanes), schedule.threads, [&](Index task, int) {

@@ -9,7 +9,7 @@ target_link_libraries(library_harness PUBLIC twofour GTest::gtest)
 
 # The grid is the suites that every back end runs.
 set(grid conversion epilogue format kernels low_precision operands patterns prune)
-set(suites environment expanding in_place quantize refusals threads trio)
+set(suites blocks environment expanding in_place quantize refusals threads trio)
 list(TRANSFORM grid APPEND _test.cpp)
 list(TRANSFORM suites APPEND _test.cpp)
 add_library(library_grid OBJECT ${grid})

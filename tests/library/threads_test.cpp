@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <thread>
+#include <utility>
 
 #include "harness/each_isa.hpp"
 #include "harness/product.hpp"
@@ -49,6 +50,40 @@ TEST_P(Repeatability, WhoeverPacksTheInputs) {
     ASSERT_TRUE(trial.passes({.threads = 9, .isa = isa()}));
     ASSERT_TRUE(trial.output().bits() == bits);
   }
+}
+
+// A pool may run its members one after another, here from the last.
+TEST(Threads, AHostsPoolDoesAllTheWork) {
+  const Trial trial({.m = 330, .n = 21, .k = 310});
+  ASSERT_TRUE(trial.passes({.threads = 1}));
+  const std::vector<Bits> alone = trial.output().bits();
+  const int usual = get_num_threads();
+
+  std::size_t most = 0;
+  const twofour_run backwards = [](void* seen, std::size_t members, twofour_member member,
+                                   void* job) {
+    *static_cast<std::size_t*>(seen) = std::max(*static_cast<std::size_t*>(seen), members);
+    while (members-- != 0) member(job, members);
+  };
+  {
+    const UsingPool pool({3, backwards, &most});
+    EXPECT_EQ(get_num_threads(), 3);
+    std::thread([&] { EXPECT_EQ(get_num_threads(), usual); }).join();
+    for (const int threads : {0, 7}) {
+      ASSERT_TRUE(trial.passes({.threads = threads}));
+      EXPECT_TRUE(trial.output().bits() == alone);
+      EXPECT_EQ(std::exchange(most, 0), 3U);
+    }
+  }
+  ASSERT_TRUE(trial.passes({.threads = 2}));
+  EXPECT_EQ(most, 0U);
+
+  EXPECT_EQ(twofour_set_thread_pool(0, backwards, &most), TWOFOUR_INVALID_ARGUMENT);
+  ASSERT_EQ(twofour_set_thread_pool(2, backwards, &most), TWOFOUR_OK);
+  EXPECT_TRUE(trial.passes({}));
+  EXPECT_EQ(most, 2U);
+  ASSERT_EQ(twofour_set_thread_pool(0, nullptr, nullptr), TWOFOUR_OK);
+  EXPECT_EQ(get_num_threads(), usual);
 }
 
 TEST(Threads, PruningAndCompressionGiveTheSameBytesAtAnyCount) {

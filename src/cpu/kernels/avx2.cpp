@@ -3,8 +3,9 @@
 namespace twofour::cpu {
 namespace {
 
-constexpr auto kKernels = join(float_rows<Avx2>(), integer_rows<Avx2, Narrow, AlternateShortMath>(),
-                               integer_rows<Avx2, WideFrom<Avx2::kWideFrom>, ShortMath>());
+constexpr auto kKernels =
+    join(float_rows<Avx2>(), scaled_rows<Avx2>(), integer_rows<Avx2, Narrow, AlternateShortMath>(),
+         integer_rows<Avx2, WideFrom<Avx2::kWideFrom>, ShortMath>());
 
 }  // namespace
 

@@ -29,6 +29,9 @@ struct Avx2 : Vectors<8> {
   TWOFOUR_INLINE static U32 add_pairs(U32 sum, U32 a, U32 b) {
     return sum + (U32)_mm256_madd_epi16((__m256i)a, (__m256i)b);
   }
+  TWOFOUR_INLINE static U32 multiply_bytes(U32 a, U32 b) {
+    return (U32)_mm256_maddubs_epi16((__m256i)a, (__m256i)b);
+  }
 
   // The same 16 bytes in both halves: a permute across them is slow on Zen 2 and 3.
   template <int kSize, int kColumns>

@@ -3,9 +3,9 @@
 namespace twofour::cpu {
 namespace {
 
-constexpr auto kKernels =
-    join(float_rows<Avx512>(), integer_rows<Avx512, Narrow, AlternateShortMath>(),
-         integer_rows<Avx512, WideFrom<Avx512::kWideFrom>, ShortMath>());
+constexpr auto kKernels = join(float_rows<Avx512>(), scaled_rows<Avx512>(),
+                               integer_rows<Avx512, Narrow, AlternateShortMath>(),
+                               integer_rows<Avx512, WideFrom<Avx512::kWideFrom>, ShortMath>());
 
 }  // namespace
 

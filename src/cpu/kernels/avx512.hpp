@@ -35,6 +35,9 @@ struct Avx512 : Vectors<16> {
   TWOFOUR_INLINE static U32 add_pairs(U32 sum, U32 a, U32 b) {
     return sum + (U32)_mm512_madd_epi16((__m512i)a, (__m512i)b);
   }
+  TWOFOUR_INLINE static U32 multiply_bytes(U32 a, U32 b) {
+    return (U32)_mm512_maddubs_epi16((__m512i)a, (__m512i)b);
+  }
 
   // One load for four rows, since the wide kernel is short of loads and not of permutes.
   TWOFOUR_INLINE static U32 splat_word(const std::byte* words, int index) {

@@ -25,9 +25,10 @@ struct Avx512Vbmi : Avx512Vnni {
 };
 
 // A wide kernel on pairs spends half its time moving sums, and is slower at every width.
-constexpr auto kKernels = join(
-    std::array{Narrow::row<Avx512Bf16, Bf16Math<Avx512Bf16, Bf16Weights<Avx512Bf16>>>()},
-    only_for(&Tuning::broadcasts_take_a_permute, integer_rows<Avx512Vbmi, Narrow, ByteMath>()));
+constexpr auto kKernels =
+    join(std::array{Narrow::row<Avx512Bf16, Bf16Math<Avx512Bf16, Bf16Weights<Avx512Bf16>>>()},
+         only_for(&Tuning::broadcasts_take_a_permute,
+                  join(integer_rows<Avx512Vbmi, Narrow, ByteMath>(), scaled_rows<Avx512Vbmi>())));
 
 }  // namespace
 

@@ -4,7 +4,8 @@ namespace twofour::cpu {
 namespace {
 
 // A shuffle and a dot product cost what dense's two dot products do, so expanding gains nothing.
-constexpr auto kKernels = integer_rows<Avx512Vnni, Narrow, ByteMath>();
+constexpr auto kKernels =
+    join(integer_rows<Avx512Vnni, Narrow, ByteMath>(), scaled_rows<Avx512Vnni>());
 
 }  // namespace
 

@@ -16,7 +16,7 @@ struct AvxVnni : Avx2 {
   }
 };
 
-constexpr auto kKernels = integer_rows<AvxVnni, Narrow, ByteMath>();
+constexpr auto kKernels = join(integer_rows<AvxVnni, Narrow, ByteMath>(), scaled_rows<AvxVnni>());
 
 }  // namespace
 

@@ -3,7 +3,8 @@
 namespace twofour::cpu {
 namespace {
 
-constexpr auto kKernels = join(float_rows<Neon>(), integer_rows<Neon, Narrow, ByteMath>());
+constexpr auto kKernels =
+    join(float_rows<Neon>(), scaled_rows<Neon>(), integer_rows<Neon, Narrow, ByteMath>());
 
 }  // namespace
 

@@ -23,6 +23,12 @@ struct Portable : Vectors<4> {
     return sum + (U32)((I32)(products << 16) >> 16) + (U32)((I32)products >> 16);
   }
 
+  static constexpr Operands kByteInputs = Operands::i8;
+  TWOFOUR_INLINE static U32 add_quads(U32 sum, U32 a, U32 b) {
+    const auto odd = [](U32 bytes) { return (U32)((Pairs)bytes >> 8); };
+    return add_pairs(add_pairs(sum, odd(a), odd(b)), odd(a << 8), odd(b << 8));
+  }
+
   template <int kSize, int kColumns>
   struct Select {
     // An input, and its difference from its neighbour under exclusive or.
@@ -44,6 +50,18 @@ struct Portable : Vectors<4> {
       const U32 low = group.first ^ (group.to_second & selector.is_odd);
       const U32 high = group.third ^ (group.to_fourth & selector.is_odd);
       return low ^ ((low ^ high) & selector.is_high);
+    }
+  };
+
+  template <int kColumns>
+  struct Select<1, kColumns> {
+    TWOFOUR_INLINE static const std::byte* load_span(const std::byte* span, int /*first*/) {
+      return span;
+    }
+    TWOFOUR_INLINE static U32 select(const std::byte* span, U32 selector) {
+      std::byte selected[sizeof selector];
+      for (unsigned i = 0; i < sizeof selector; ++i) selected[i] = span[((Bytes)selector)[i]];
+      return load<U32>(selected);
     }
   };
 
@@ -85,8 +103,8 @@ struct Portable : Vectors<4> {
   }
 };
 
-constexpr auto kKernels =
-    join(float_rows<Portable>(), integer_rows<Portable, WideFrom<0>, ShortMath>());
+constexpr auto kKernels = join(float_rows<Portable>(), scaled_rows<Portable>(),
+                               integer_rows<Portable, WideFrom<0>, ShortMath>());
 
 }  // namespace
 

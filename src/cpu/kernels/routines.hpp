@@ -234,6 +234,29 @@ void pack_spans(const float* from, Index count, Operands operands, float factor,
   });
 }
 
+template <class Isa>
+void pack_scaled(const float* from, Index count, std::byte* to, Index stride) {
+  using Eight = Vectors<2>::Bytes;
+  for (const float* end = from + count; from < end; from += core::kBlockCols, to += stride) {
+    const auto largest = __builtin_bit_cast(float, largest_magnitude<Isa>(from, core::kBlockCols));
+    // Below this the factor would overflow. A scale that is not finite makes a NaN of any sum.
+    const float factor = largest >= 0x1p-120F ? 127 / largest : 0;
+    std::int8_t codes[core::kBlockCols];
+    TWOFOUR_UNROLL
+    for (Index at = 0; at < core::kBlockCols; at += Isa::kLanes) {
+      const auto scaled = load<typename Isa::F32>(from + at) * factor;
+      store(codes + at, __builtin_convertvector(round_small<Isa>(scaled), typename Isa::I8));
+    }
+    TWOFOUR_UNROLL
+    for (Index table = 0; table < 4; ++table) {
+      const auto eight = load<Eight>(codes + 8 * table);
+      store(to + 16 * table, -eight);
+      store(to + 16 * table + 8, eight);
+    }
+    store(to + offsetof(ScaledInputs, scale), largest / 127 + (largest - largest));
+  }
+}
+
 // The pairs go in the order 01 02 12 03 13 23, which wide.hpp can index cheaply.
 template <class Isa>
 void pack_pairs(const float* from, Index depth, Index width, Operands operands, std::byte* to) {

@@ -7,6 +7,7 @@
 #include "cpu/kernels/dot.hpp"
 #include "cpu/kernels/narrow.hpp"
 #include "cpu/kernels/routines.hpp"
+#include "cpu/kernels/scaled.hpp"
 #include "cpu/kernels/trio.hpp"
 #include "cpu/kernels/wide.hpp"
 
@@ -66,6 +67,13 @@ consteval auto integer_rows() {
                     Shape::template row<Isa, Math<Isa, I4Weights<Isa>>>()};
 }
 
+template <class Isa>
+consteval auto scaled_rows() {
+  return std::array{
+      Scaled::row<Isa, core::kScaledBytes>(), Scaled::row<Isa, core::kScaledNibbles>(),
+      Scaled::row<Isa, core::kScaledSixBits>(), Scaled::row<Isa, core::kScaledThreeBits>()};
+}
+
 template <class Isa, class Format>
 inline constexpr Converter kConverter{widen_run<Isa, Format>, narrow_run<Isa, Format>};
 
@@ -94,6 +102,7 @@ inline constexpr Routines kRoutines{.lanes = Isa::kLanes,
                                     .largest_magnitude = largest_magnitude<Isa>,
                                     .take_census = take_census<Isa>,
                                     .pack_spans = pack_spans<Isa>,
+                                    .pack_scaled = pack_scaled<Isa>,
                                     .pack_pairs = pack_pairs<Isa>,
                                     .pack_weights = pack_weights<Isa>};
 

@@ -4,6 +4,7 @@
 //   kLanes, F32, I32, U32, ...      from Vectors<lanes>
 //   fma(a, b, c)                    a * b + c
 //   add_pairs(sum, a, b)            sum + the two int16 products of each lane
+//   add_quads or multiply_bytes     products of bytes: see scaled.hpp
 //   widen_f16(h), narrow_f16(f)     rounding to nearest even
 //   zero_extend(h), sign_extend(b)  U16 to U32, and I8 to U16
 //   load_i8(from)                   a lane from each signed byte
@@ -46,6 +47,7 @@ struct Vectors {
   typedef std::uint32_t U32 __attribute__((vector_size(4 * kCount)));
   typedef std::uint16_t U16 __attribute__((vector_size(2 * kCount)));
   typedef std::int8_t I8 __attribute__((vector_size(kCount)));
+  typedef std::uint8_t Bytes __attribute__((vector_size(4 * kCount)));
   typedef std::int16_t Pairs __attribute__((vector_size(4 * kCount)));
 
   // words[index] in every lane. A set may have a cheaper way for neighbouring indices.

@@ -2,6 +2,7 @@
 // time. The kernels pass only full masks and round only to nearest, so those arguments are unused.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -156,6 +157,14 @@ inline __m512i _mm512_madd_epi16(__m512i a, __m512i b) {
   };
   return each_lane<__m512i, int>([&](unsigned i) { return product(2 * i) + product(2 * i + 1); });
 }
+inline __m512i _mm512_maddubs_epi16(__m512i a, __m512i b) {
+  using namespace stand_in;
+  const auto product = [&](unsigned i) {
+    return lane<std::uint8_t>(a, i) * lane<std::int8_t>(b, i);
+  };
+  return each_lane<__m512i, std::int16_t>(
+      [&](unsigned i) { return std::clamp(product(2 * i) + product(2 * i + 1), -32768, 32767); });
+}
 inline __m512i _mm512_dpbusd_epi32(__m512i sums, __m512i a, __m512i b) {
   return stand_in::add_quads(sums, a, b);
 }
@@ -185,16 +194,30 @@ inline __m256i _mm256_dpbusd_avx_epi32(__m256i sums, __m256i a, __m256i b) {
 inline __m256 _mm256_fmadd_ps(__m256 a, __m256 b, __m256 c) {
   return stand_in::each_lane<__m256, float>([&](unsigned i) { return std::fma(a[i], b[i], c[i]); });
 }
+inline __m128i _mm_loadu_si64(const void* from) {
+  __m128i low{};
+  std::memcpy(&low, from, 8);
+  return low;
+}
+inline __m256i _mm256_cvtepi8_epi32(__m128i x) {
+  using namespace stand_in;
+  return each_lane<__m256i, int>([&](unsigned i) { return lane<std::int8_t>(x, i); });
+}
+inline __m256i _mm256_cvtepu16_epi32(__m128i x) {
+  using namespace stand_in;
+  return each_lane<__m256i, int>([&](unsigned i) { return lane<std::uint16_t>(x, i); });
+}
+inline __m256 _mm256_cvtph_ps(__m128i x) {
+  using namespace stand_in;
+  return each_lane<__m256, float>([&](unsigned i) { return from_f16(lane<std::uint16_t>(x, i)); });
+}
 // The rest of AVX2's vocabulary, which no kernel built here calls.
 __m256i _mm256_madd_epi16(__m256i, __m256i);
 __m256 _mm256_permutevar_ps(__m256, __m256i);
 __m256 _mm256_permute2f128_ps(__m256, __m256, int);
 __m256 _mm256_blend_ps(__m256, __m256, int);
-__m256i _mm256_cvtepi8_epi32(__m128i);
-__m256i _mm256_cvtepu16_epi32(__m128i);
-__m256 _mm256_cvtph_ps(__m128i);
+__m256i _mm256_maddubs_epi16(__m256i, __m256i);
 __m128i _mm256_cvtps_ph(__m256, int);
-__m128i _mm_loadu_si64(const void*);
 __m128i _mm_cvtepi8_epi16(__m128i);
 __m128i _mm_cvtsi64_si128(long long);
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
