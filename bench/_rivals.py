@@ -10,6 +10,7 @@ import copy
 import dataclasses
 import json
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -118,11 +119,24 @@ def halve_depth(model: Any) -> None:
             block.attn.layer_idx = index
 
 
+class Training(Recovery):
+    """A time is CPU time, so that other load takes nothing from a rival."""
+
+    clock = staticmethod(time.process_time)
+    rate_factor = 1.0
+
+    def _begin(self) -> Any:
+        start = super()._begin()
+        start.plan = start.plan._replace(rate=self.rate_factor * start.plan.rate)
+        return start
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("model", "cut", "data", "budget"):
         parser.add_argument(name)
     parser.add_argument("--output", "-o", type=Path, required=True)
+    parser.add_argument("--rate", type=float, default=1.0, help="times that of a 2:4 model")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
@@ -146,8 +160,9 @@ def main() -> None:
     watcher = Watcher(on_check=lambda curve: print(curve[-1], file=sys.stderr))
     with evaluating(nn.ModuleList([model, teacher.model])):
         student = Student(model, teacher, forms, Objective(dense, inputs.pooling), team)
-        recovery = Recovery(student, corpus, Budget.of(options.budget), team, options.output)
-        curve = recovery.run(watcher)
+        training = Training(student, corpus, Budget.of(options.budget), team, options.output)
+        training.rate_factor = options.rate
+        curve = training.run(watcher)
     torch.save(model.eval(), options.output / "model.pt")
     print(json.dumps({"curve": list(map(dataclasses.asdict, curve))}))
 

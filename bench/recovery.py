@@ -101,6 +101,9 @@ RIVALS = {
     f"{row}-half-{cut}": (row, cut) for row in ("minilm", "gpt2") for cut in ("width", "depth")
 }
 
+# Times a 2:4 model's rate: the better of 1 and 2.5, on MiniLM's held-out data after 100k tokens.
+RIVAL_RATES = {"width": 1, "depth": 2.5}
+
 
 def _last_check(report: Figures) -> Figures:
     last = report["curve"][-1]
@@ -116,11 +119,18 @@ def recover(name: str, options: Options) -> Figures:
 
 
 def train_rival(name: str, options: Options) -> Figures:
-    """For as long as the 2:4 model took, its pruning included."""
+    """For as much CPU time as the 2:4 model took, its pruning included."""
     row_name, cut = RIVALS[name]
     row, ours = ROWS[row_name], result_of(row_name, options)
     assert row.data
-    arguments = row.model, cut, row.data(options), f"{ours['wall_seconds']:.0f}s"
+    arguments = (
+        row.model,
+        cut,
+        row.data(options),
+        f"{ours['cpu_seconds']:.0f}s",
+        "--rate",
+        RIVAL_RATES[cut],
+    )
     program = (Path(__file__).with_name("_rivals.py"),)
     report, cost = run(*arguments, "-o", options.output / name, program=program)
     return cost | _last_check(report)
@@ -145,13 +155,13 @@ def main() -> None:
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
 
-    lines = ["| Row | Score | Trained on | Wall time | Peak memory |", "|---|---|--:|--:|--:|"]
+    lines = ["| Row | Score | Trained on | CPU time | Peak memory |", "|---|---|--:|--:|--:|"]
     for name in options.rows or [*ROWS, *RIVALS]:
         result = result_of(name, options)
         score = ", ".join(f"{key} {value:.4g}" for key, value in result["score"].items())
         lines.append(
             f"| {name} | {score} | {result['trained_on']:,} | "
-            f"{result['wall_seconds'] / 60:.0f} min | {result['peak_bytes'] / 1e9:.1f} GB |"
+            f"{result['cpu_seconds'] / 60:.0f} min | {result['peak_bytes'] / 1e9:.1f} GB |"
         )
     print("\n".join(lines))
 

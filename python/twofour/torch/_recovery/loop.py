@@ -104,6 +104,8 @@ def _noting_ctrl_c() -> Iterator[threading.Event]:
 class Recovery:
     """With a `folder`, it goes on from the snapshot that it left there."""
 
+    clock = staticmethod(time.monotonic)
+
     def __init__(
         self, student: Student, corpus: Corpus, budget: Budget, team: Team, folder: Path | None
     ) -> None:
@@ -126,10 +128,10 @@ class Recovery:
         return team.sums(total)[0] / sum(map(size_of, checks))
 
     def _begin(self) -> _Position:
-        start = time.monotonic()
+        start = self.clock()
         if not math.isfinite(loss := self._held_out_loss()):
             raise ValueError("the model's output is NaN or infinite")
-        seconds = self._team.sums(time.monotonic() - start)[0] / self._team.size
+        seconds = self._team.sums(self.clock() - start)[0] / self._team.size
         count, stream = self._budget.amount, self._corpus.stream()
         if self._budget.is_time:
             count *= sum(map(size_of, self._corpus.checks)) / (_TRAINING_COST * seconds)
@@ -158,7 +160,7 @@ class Recovery:
             # The processes' gradients are averaged, and Adam does not mind their common scale.
             is_last = index + team.size >= wanted
             self._student.learn(batch, size * team.size, state_weight(done), is_last)
-        total, seconds = team.sums(count, (time.monotonic() - start) / team.size)
+        total, seconds = team.sums(count, (self.clock() - start) / team.size)
         at.count, at.batches, at.seconds = at.count + int(total), at.batches + wanted, seconds
         with small_operations():
             self._descent.step(at.step, at.plan, done, self._budget.spent(at.count, at.seconds))
@@ -186,7 +188,7 @@ class Recovery:
 
     def _train(self, at: _Position, watcher: Watcher, pressed: threading.Event) -> None:
         stream = itertools.islice(self._corpus.stream(), at.batches, None)
-        saved = time.monotonic()
+        saved = self.clock()
         start = saved - at.seconds
         while (done := self._budget.spent(at.count, at.seconds)) < 1:
             watcher.progress(f"recovering, held-out loss {at.curve[-1].loss:.4g}", done)
@@ -197,10 +199,10 @@ class Recovery:
                 at.checks = due
                 if not self._check(at, watcher):
                     return
-            is_late = time.monotonic() - saved >= SNAPSHOT_SECONDS
+            is_late = self.clock() - saved >= SNAPSHOT_SECONDS
             stops, saves = self._team.sums(pressed.is_set(), is_late)
             if self._snapshots and (stops or saves):
-                saved = time.monotonic()
+                saved = self.clock()
                 with small_operations():
                     self._snapshots.add(at.step, self._state(), dataclasses.asdict(at))
             if stops:
