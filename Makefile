@@ -11,11 +11,12 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
+LLAMA_CPP := $(CURDIR)/build/llama.cpp
 PACKAGES = $$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')
 
 .PHONY: demo configure build python lint format bench clean test test-all
 .PHONY: test-cpp test-cpu test-gpu test-arm test-sanitize test-install test-python test-lowest
-.PHONY: test-processes
+.PHONY: test-processes test-llama
 .NOTPARALLEL:
 
 demo: python
@@ -31,7 +32,8 @@ test: build
 	@$(MAKE) --no-print-directory test-python
 
 # What CI runs. The last three each compile every CPU kernel again, which takes minutes.
-test-all: test-cpu test-gpu test-install test-python test-processes test-arm test-sanitize test-lowest
+test-all: test-cpu test-gpu test-install test-python test-processes test-llama
+test-all: test-arm test-sanitize test-lowest
 
 test-cpp: build
 	$(CTEST) build/dev $(if $(ONLY),--label-regex '^($(ONLY))$$')
@@ -60,17 +62,28 @@ test-install: build
 
 # Threads that spin between products would starve the other processes.
 test-python: build
-	OMP_WAIT_POLICY=passive pytest --numprocesses $(JOBS) -m 'not processes' $(ONLY)
+	OMP_WAIT_POLICY=passive pytest --numprocesses $(JOBS) -m 'not processes and not llama' $(ONLY)
 
 test-processes: build
 	OMP_WAIT_POLICY=passive pytest -m processes
+
+test-llama: build
+ifeq ($(shell command -v micromamba),)
+	@echo "Skipped the plug-in's tests: they need micromamba, to install llama.cpp"
+else
+	scripts/llama-cpp.sh programs $(LLAMA_CPP)
+	cmake --build build/dev --parallel $(JOBS) --target ggml_test
+	OMP_WAIT_POLICY=passive build/dev/tests/hosts/ggml_test
+	OMP_WAIT_POLICY=passive pytest -m llama
+endif
 
 test-lowest: .venv/.dev
 	tests/install/lowest.sh $(BIN)/python
 
 configure: .venv/.dev
+	scripts/llama-cpp.sh source $(LLAMA_CPP)
 	cmake --preset dev $(CMAKE_FLAGS) -DTWOFOUR_CUTLASS_INCLUDE=$(PACKAGES)/cutlass_library/source/include \
-	  -DTWOFOUR_CUSPARSELT_ROOT=$(PACKAGES)/nvidia/cusparselt
+	  -DTWOFOUR_CUSPARSELT_ROOT=$(PACKAGES)/nvidia/cusparselt -DTWOFOUR_LLAMA_CPP=$(LLAMA_CPP)/source
 
 build: configure
 	cmake --build build/dev --parallel $(JOBS)
@@ -100,7 +113,7 @@ format: .venv/.dev
 	ruff format --quiet .
 
 clean:
-	rm -rf build python/twofour/*.so python/twofour/*.pyi
+	rm -rf build python/twofour/*.so python/twofour/*.pyi python/twofour/_kit
 
 # The package runs from the checkout, so an edit needs no reinstall.
 .venv/.run: pyproject.toml

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from twofour import cuda as cuda
     from twofour import gpu as gpu
     from twofour import torch as torch
+    from twofour._hosts.plugins import plugin as plugin
     from twofour.torch import load as load
     from twofour.torch import save as save
 
@@ -43,6 +44,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name in ("checkpoint", "cuda", "gpu", "torch"):
             return importlib.import_module(f"twofour.{name}")
+        if name == "plugin":
+            return importlib.import_module("twofour._hosts.plugins").plugin
         if name in ("load", "save"):
             return getattr(importlib.import_module("twofour.torch"), name)
         raise AttributeError(f"module 'twofour' has no attribute {name!r}")

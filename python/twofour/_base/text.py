@@ -1,6 +1,7 @@
 """Names, amounts and tables, for people to read."""
 
 import itertools
+import re
 from collections.abc import Iterable, Sequence
 
 
@@ -34,3 +35,8 @@ def print_table(rows: Iterable[Sequence[object]], align: str = "") -> None:
 def cause(error: BaseException) -> str:
     """Another library's complaint, in one line."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def family(name: str) -> str:
+    """A tensor's name with a star for the number of its block."""
+    return re.sub(r"(?<![^.])\d+(?=\.)", "*", name)

@@ -8,7 +8,7 @@ import typer
 
 from twofour import _core
 from twofour._base.text import printable
-from twofour.cli import bench, checkpoints, gpu, quality
+from twofour.cli import bench, checkpoints, gpu, hosts, quality
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -23,6 +23,7 @@ for command in (
     checkpoints.export,
     checkpoints.inspect,
     bench.bench,
+    hosts.plugin,
 ):
     app.command()(command)
 app.command("eval")(quality.evaluate)

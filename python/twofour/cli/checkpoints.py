@@ -1,6 +1,5 @@
 """`twofour compress`, `export` and `inspect`."""
 
-import re
 from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
@@ -8,9 +7,10 @@ from typing import Annotated
 import typer
 
 from twofour import checkpoint
-from twofour._base.text import print_table, printable, size
+from twofour._base.text import family, print_table, printable, size
 from twofour.checkpoint import Report, TensorReport
 from twofour.checkpoint._locate import with_hub_options
+from twofour.cli import hosts
 from twofour.cli._terminal import Json, note, print_json, progress_bar
 
 Model = Annotated[
@@ -62,8 +62,7 @@ def _print_tensors(report: Report, each: bool) -> None:
         elif len(tensor.shape) < 2:
             groups["(biases, norms and scalars)", "", "", state].append(tensor)
         else:
-            family = re.sub(r"(?<![^.])\d+(?=\.)", "*", tensor.name)
-            groups[family, shape, dtype, state].append(tensor)
+            groups[family(tensor.name), shape, dtype, state].append(tensor)
     rows = [["tensor", "count", "shape", "type", "size", "stored as"]]
     for (name, shape, dtype, state), members in groups.items():
         title = members[0].name if len(members) == 1 and shape else name
@@ -125,7 +124,12 @@ def inspect(
     revision: Revision = None,
     as_json: Json = False,
 ) -> None:
-    """Show a model's size, which tensors are or could be sparse, and why the rest are dense."""
+    """Show a model's size, which tensors are or could be sparse, and why the rest are dense.
+
+    For a .gguf file, show which tensors the plug-in for llama.cpp will take."""
+    if model.lower().endswith(".gguf"):
+        hosts.inspect_gguf(Path(model), each, as_json)
+        return
     report = checkpoint.inspect(with_hub_options(model, revision=revision))
     if as_json:
         print_json(report)

@@ -1,0 +1,1 @@
+"""Other runtimes: their plug-ins, and their files."""
