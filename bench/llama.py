@@ -55,7 +55,7 @@ def time_layers(name: str, programs: Programs, options: Options) -> Figures:
         part.rename(source)
     model = source if kind == "F16" else programs.quantized(source, kind)
     check = programs.divergence(
-        model, Path(__file__), "-c", 32, "--chunks", 1, "-t", options.threads
+        model, Path(__file__), "-c", 256, "-b", 256, "--chunks", 1, "-t", options.threads
     )
     if "twofour: took" not in check.logged or not check.figure(DIVERGENCE) < MOST_DIVERGENCE:
         raise SystemExit(f"{name} is wrong with the plug-in:\n{check.logged}{check.printed}")

@@ -7,7 +7,7 @@
 #include <link.h>
 
 #include <array>
-#include <cstring>
+#include <bit>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -38,8 +38,8 @@ class Decoy {
 
   template <class Value>
   bool has_at(std::size_t offset, Value value) const {
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): some members are pointers
-    return std::memcmp(&words_[offset / sizeof(Word)], &value, sizeof value) == 0;
+    return std::bit_cast<std::uintptr_t>(words_[offset / sizeof(Word)]) ==
+           std::bit_cast<std::uintptr_t>(value);
   }
 
   template <class Call>

@@ -36,6 +36,7 @@ TWOFOUR_API ThreadPool set_thread_pool(const ThreadPool& pool);
 class UsingPool {
  public:
   explicit UsingPool(const ThreadPool& pool) : outer_(set_thread_pool(pool)) {}
+  // NOLINTNEXTLINE(bugprone-exception-escape): that pool has been accepted once
   ~UsingPool() { set_thread_pool(outer_); }
   UsingPool(const UsingPool&) = delete;
   UsingPool& operator=(const UsingPool&) = delete;

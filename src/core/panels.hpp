@@ -137,7 +137,9 @@ struct Scaling {
   int cols = 0;
 
   constexpr int bias() const { return 1 << (bits - 1); }
-  constexpr int low_bits() const { return std::bit_floor(static_cast<unsigned>(bits)); }
+  constexpr int low_bits() const {
+    return static_cast<int>(std::bit_floor(static_cast<unsigned>(bits)));
+  }
   constexpr int high_bits() const { return bits - low_bits(); }
   constexpr bool has_multipliers() const { return cols > kBlockCols; }
 

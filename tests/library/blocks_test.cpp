@@ -142,7 +142,7 @@ class BlockProducts : public EachIsa {
         const double weight = values[at % weights.rows * depth + k];
         sum += weight * inputs[i];
         bound += std::abs(weight) * (slack[i / 32] + std::abs(inputs[i]) * kRoundoff *
-                                                         static_cast<double>(4 + depth / 32));
+                                                         (4 + static_cast<double>(depth) / 32));
       }
       ASSERT_NEAR(results[at], sum, bound) << weights.kind.bits << " bits, result " << at;
     }

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -54,7 +55,7 @@ def tiny(tmp_path_factory):
 
 def assert_same_answers(programs, model, took, *options):
     output = programs.divergence(model, TEXT, *SHORT, *options)
-    lines = [line for line in output.logged.splitlines() if line.startswith("twofour:")]
+    lines = re.findall("twofour: .*", output.logged)
     assert len(lines) == 1 and lines[0].startswith(f"twofour: took {took} of "), lines
     assert output.figure(DIVERGENCE) < CLOSE
     return lines[0]

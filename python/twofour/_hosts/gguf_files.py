@@ -15,8 +15,8 @@ from twofour._base.text import cause
 # The types that it takes, and the bits that it then holds for each weight, zeros included.
 _BITS = {"F32": 17, "F16": 9, "BF16": 9, "Q8_0": 5.5, "Q4_0": 3.5, "Q6_K": 4.5625, "Q3_K": 3.0625}
 _CHUNK = 2**20  # weights
-# Any rounding gives a group's two zeros one value, the smallest. In a dense matrix, even of two bits,
-# the two smallest magnitudes tie in far fewer groups than these.
+# Any rounding gives a group's two zeros one value, the smallest. In a dense matrix, even of two
+# bits, the two smallest magnitudes tie in far fewer groups than these.
 _TIED = 0.9
 
 SPOILT = "was 2:4, but its type has spoilt the pattern"

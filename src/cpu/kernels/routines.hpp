@@ -239,7 +239,7 @@ void pack_scaled(const float* from, Index count, std::byte* to, Index stride) {
   using Eight = Vectors<2>::Bytes;
   for (const float* end = from + count; from < end; from += core::kBlockCols, to += stride) {
     const auto largest = __builtin_bit_cast(float, largest_magnitude<Isa>(from, core::kBlockCols));
-    // Below this the factor would overflow. A scale that is not finite makes a NaN of any sum.
+    // Below this the factor would overflow.
     const float factor = largest >= 0x1p-120F ? 127 / largest : 0;
     std::int8_t codes[core::kBlockCols];
     TWOFOUR_UNROLL
@@ -253,7 +253,8 @@ void pack_scaled(const float* from, Index count, std::byte* to, Index stride) {
       store(to + 16 * table, -eight);
       store(to + 16 * table + 8, eight);
     }
-    store(to + offsetof(ScaledInputs, scale), largest / 127 + (largest - largest));
+    store(to + offsetof(ScaledInputs, scale),
+          __builtin_isinf(largest) ? __builtin_nanf("") : largest / 127);
   }
 }
 
