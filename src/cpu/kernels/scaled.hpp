@@ -87,8 +87,9 @@ class ScaledRows {
     const U32 ones = U32{} + 0x00010001U;
     U32 sum{};
     [[maybe_unused]] typename Isa::Pairs shorts{};
+    const int end = (part + 1) * kSteps / kParts;
     TWOFOUR_UNROLL
-    for (int step = part * kSteps / kParts; step < (part + 1) * kSteps / kParts; ++step) {
+    for (int step = end - kSteps / kParts; step < end; ++step) {
       const U32 selected = Select::select(
           Select::load_span(inputs + step * sizeof ScaledInputs::tables[0], 0), selectors_[step]);
       if constexpr (kHasQuads) {
