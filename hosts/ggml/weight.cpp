@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <system_error>
 #include <thread>
 
 namespace twofour::ggml {
@@ -23,7 +24,13 @@ const std::map<ggml_type, Format>& formats() {
 ThreadPool passing_threads() {
   return {get_num_threads(), [](void*, std::size_t members, ThreadPool::Member member, void* job) {
             std::vector<std::jthread> others;
-            for (std::size_t i = 1; i < members; ++i) others.emplace_back(member, job, i);
+            for (std::size_t i = 1; i < members; ++i) {
+              try {
+                others.emplace_back(member, job, i);
+              } catch (const std::system_error&) {  // the system has no thread to spare
+                member(job, i);
+              }
+            }
             member(job, 0);
           }};
 }
