@@ -60,10 +60,10 @@ class Programs(NamedTuple):
             raise OSError(f"llama-{name} failed:\n{logged[-2000:]}")
         return Output(printed, logged, mmap.PAGESIZE * statistics.median_high(pages))
 
-    def quantized(self, source: Path, kind: str) -> Path:
+    def quantized(self, source: Path, kind: str, *options: str) -> Path:
         """Beside `source`, where it stays for the next run."""
         if not (path := source.with_suffix(f".{kind}.gguf")).exists():
-            self.stock.run("quantize", source, part := path.with_suffix(".part"), kind)
+            self.stock.run("quantize", *options, source, part := path.with_suffix(".part"), kind)
             part.rename(path)
         return path
 

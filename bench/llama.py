@@ -23,6 +23,8 @@ LLAMA_1B = _random_llama.Sizes(blocks=8, width=2048, inner=8192)  # half of its 
 FILES = ["F16", "BF16", "Q8_0", "Q4_0", "Q6_K", "Q3_K_S", "dense-F16", "dense-Q8_0", "dense-Q4_0"]
 CASES = {(0, 32): "Generation", (16, 0): "Prompt of 16", (512, 0): "Prompt of 512"}
 MOST_DIVERGENCE = 0.005  # a wrong layer gives over 0.1
+# In its usual Q6_K, gpt2's head alone would raise the perplexity by half.
+HEAD = "--token-embedding-type", "q8_0", "--output-tensor-type", "q8_0"
 Candidates = dict[str, tuple[Programs, Path]]
 Options = argparse.Namespace
 
@@ -81,20 +83,20 @@ def perplexity(programs: Programs, model: Path, options: Options) -> Figures:
 def models(programs: Programs, options: Options) -> None:
     dense, pruned = map(Path, options.files)
     candidates: Candidates = {
-        f"dense {kind}": (programs.stock, programs.quantized(dense, kind))
+        f"dense {kind}": (programs.stock, programs.quantized(dense, kind, *HEAD))
         for kind in ("Q8_0", "Q4_0", "Q3_K")
     }
     for kind in ("Q8_0", "Q4_0"):
-        model = programs.quantized(pruned, kind)
+        model = programs.quantized(pruned, kind, *HEAD)
         candidates[f"2:4 {kind}, stock"] = programs.stock, model
         candidates[f"2:4 {kind}, plug-in"] = programs, model
     speeds = recorded(options.output / "speeds.json", take_turns, candidates, options)
-    print(f"| Model | File, MB | Memory, MB | {' | '.join(CASES.values())} | Perplexity |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print(f"| Model | File, MB | {' | '.join(CASES.values())} | Perplexity |")
+    print("|---|--:|--:|--:|--:|--:|")
     for name, (own, model) in candidates.items():
         score = recorded(options.output / f"{name}.json", perplexity, own, model, options)
-        figures = [model.stat().st_size / 1e6, speeds[name]["memory"] / 1e6]
-        cells = [f"{x:.0f}" for x in (*figures, *(speeds[name][c] for c in CASES.values()))]
+        figures = model.stat().st_size / 1e6, *(speeds[name][case] for case in CASES.values())
+        cells = [f"{figure:.0f}" for figure in figures]
         print(f"| {name} | {' | '.join(cells)} | {score['perplexity']:.2f} |", flush=True)
 
 
