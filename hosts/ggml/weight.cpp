@@ -44,17 +44,20 @@ std::optional<Weight> Weight::compress(const ggml_tensor& tensor, const void* da
   const Format format = formats().at(tensor.type);
   const std::int64_t rows = tensor.ne[1];
   const std::int64_t cols = tensor.ne[0];
+  // These tell most dense tensors, with no read of the rest and no large allocation.
+  const std::int64_t first_rows = std::min<std::int64_t>(rows, 16);
   Weight weight(tensor.nb[2]);
   for (std::int64_t expert = 0; expert < tensor.ne[2]; ++expert) {
     const auto* bytes = static_cast<const std::byte*>(data) + expert * tensor.nb[2];
     if (const auto* dtype = std::get_if<DType>(&format)) {
-      // The first rows tell most dense tensors, without a read of the whole file.
-      if (!is_sparse(row_major(bytes, *dtype, std::min<std::int64_t>(rows, 16), cols))) return {};
+      if (!is_sparse(row_major(bytes, *dtype, first_rows, cols))) return {};
       const MatrixView dense = row_major(bytes, *dtype, rows, cols);
       if (!is_sparse(dense)) return {};
       weight.matrices_.emplace_back(twofour::compress(dense));
     } else {
-      const auto blocks = BlockMatrix::compress(std::get<BlockFormat>(format), bytes, rows, cols);
+      const BlockFormat kind = std::get<BlockFormat>(format);
+      if (!BlockMatrix::compress(kind, bytes, first_rows, cols)) return {};
+      const auto blocks = BlockMatrix::compress(kind, bytes, rows, cols);
       if (!blocks) return {};
       weight.matrices_.emplace_back(*blocks);
     }
