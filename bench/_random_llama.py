@@ -19,6 +19,13 @@ class Sizes(NamedTuple):
     experts: int = 0
 
 
+def finish(writer: gguf.GGUFWriter) -> None:
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def write(path: Path, sizes: Sizes, is_sparse: bool) -> None:
     blocks, width, inner, experts = sizes
     writer, random = gguf.GGUFWriter(path, "llama"), np.random.default_rng(0)
@@ -55,7 +62,4 @@ def write(path: Path, sizes: Sizes, is_sparse: bool) -> None:
             add(f"blk.{block}.ffn_{name}{suffix}", *stack, *shape)
         if experts:
             add(f"blk.{block}.ffn_gate_inp", experts, width, prunes=False, dtype=np.float32)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish(writer)

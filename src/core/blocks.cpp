@@ -2,10 +2,10 @@
 #include "twofour/blocks.hpp"
 
 #include <atomic>
-#include <bit>
-#include <span>
 
 #include "core/block_formats.hpp"
+#include "core/elements.hpp"
+#include "core/groups.hpp"
 #include "core/threads.hpp"
 #include "twofour/runtime.hpp"
 
@@ -15,19 +15,6 @@ namespace {
 using namespace core;
 
 constexpr double kWeightsPerThread = 0x1p18;
-constexpr unsigned kTooMany = 0xFF;
-
-// From a bit for each non-zero of a group to its two positions, as sparse.hpp writes them.
-constexpr auto kPositions = [] {
-  std::array<std::uint8_t, 16> table{};
-  for (unsigned used = 0; used < 16; ++used) {
-    unsigned kept = used;
-    for (unsigned spare = 8; std::popcount(kept) < 2; spare /= 2) kept |= spare;
-    const unsigned positions = std::countr_zero(kept) | std::countr_zero(kept & (kept - 1)) << 2;
-    table[used] = std::popcount(used) > 2 ? kTooMany : positions;
-  }
-  return table;
-}();
 
 // One row's share of a block in a panel: see Scaling. A word holds the four codes of a step.
 template <Scaling kScaling, class Byte>
@@ -41,23 +28,23 @@ class RowOfBlock {
   // False if the 32 codes are not 2:4.
   bool set_codes(const std::int8_t* dense) const {
     std::uint32_t positions = 0;
-    unsigned seen = 0;
+    unsigned dropped = 0;
     Steps steps{};
 #pragma GCC unroll 8
     for (int group = 0; group < 8; ++group, dense += 4) {
-      const unsigned pair = kPositions[(dense[0] != 0) | (dense[1] != 0) << 1 |
-                                       (dense[2] != 0) << 2 | (dense[3] != 0) << 3];
+      const unsigned mask = nonzero_mask<Int8>(reinterpret_cast<const Int8::Bits*>(dense));
+      const unsigned pair = positions_of_mask(mask, DType::i8);
       const auto biased = [&](unsigned position) -> std::uint32_t {
         return static_cast<std::uint8_t>(dense[position & 3U] + kScaling.bias());
       };
-      seen |= pair;
+      dropped |= mask & ~(1U << (pair & 3U) | 1U << (pair >> 2));
       positions |= pair << 4 * group;
       steps[group / 2] |= (biased(pair) | biased(pair >> 2) << 8) << 16 * (group % 2);
     }
     put(0, deal_positions<4>(positions));
     put_plane<kScaling.low_bits()>(Scaling::kLowAt, steps, 0);
     put_plane<kScaling.high_bits()>(kScaling.high_at(), steps, kScaling.low_bits());
-    return seen != kTooMany;
+    return dropped == 0;
   }
 
   // Into zeros.

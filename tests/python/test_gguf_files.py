@@ -1,5 +1,6 @@
 """`twofour inspect` on GGUF files, and `twofour plugin` where nothing needs building."""
 
+import _random_llama
 import gguf
 import numpy as np
 import pytest
@@ -16,10 +17,7 @@ def write(path, tensors):
     for name, (values, kind) in tensors.items():
         kind = gguf.GGMLQuantizationType[kind]
         writer.add_tensor(name, gguf.quantize(values, kind), raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    _random_llama.finish(writer)
     return path
 
 

@@ -104,10 +104,7 @@ def test_a_lora_adapter_still_counts(programs, tiny, tmp_path):
     for part, shape in (("a", (4, TINY.width)), ("b", (TINY.inner, 4))):
         values = np.random.default_rng(0).standard_normal(shape, np.float32) / 8
         writer.add_tensor(f"blk.0.ffn_up.weight.lora_{part}", values)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    _random_llama.finish(writer)
     assert_same_answers(programs, tiny, 14, "--lora", adapter)
 
     common = "perplexity", "-m", tiny, "-f", TEXT, *SHORT, "--kl-divergence-base", tmp_path / "base"
