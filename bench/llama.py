@@ -22,7 +22,7 @@ from twofour._bench.compare import cpu_name
 LLAMA_1B = _random_llama.Sizes(blocks=8, width=2048, inner=8192)  # half of its blocks
 FILES = ["F16", "BF16", "Q8_0", "Q4_0", "Q6_K", "Q3_K_S", "dense-F16", "dense-Q8_0", "dense-Q4_0"]
 CASES = {(0, 32): "Generation", (16, 0): "Prompt of 16", (512, 0): "Prompt of 512"}
-MOST_DIVERGENCE = 0.005  # a wrong layer gives over 0.1
+MOST_DIVERGENCE = 0.005
 # In its usual Q6_K, gpt2's head alone would raise the perplexity by half.
 HEAD = "--token-embedding-type", "q8_0", "--output-tensor-type", "q8_0"
 Candidates = dict[str, tuple[Programs, Path]]
