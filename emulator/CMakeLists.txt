@@ -14,22 +14,29 @@ add_library(twofour_emulator_core OBJECT
   ptx/operands.cpp
   ptx/parser.cpp
   ptx/syntax.cpp
+  machine/access_log.cpp
   machine/barriers.cpp
   machine/block.cpp
+  machine/cluster.cpp
   machine/counters.cpp
+  machine/global_log.cpp
   machine/global_memory.cpp
   machine/kernel.cpp
   machine/launch.cpp
   machine/ordering.cpp
+  machine/register_holds.cpp
   machine/registers.cpp
   machine/request.cpp
   machine/shared_memory.cpp
+  machine/tensor_map.cpp
   machine/warp.cpp
   isa/assembler.cpp
   isa/async_copy.cpp
   isa/atomic.cpp
   isa/barrier.cpp
   isa/bitwise.cpp
+  isa/bulk_copy.cpp
+  isa/cluster.cpp
   isa/comparison.cpp
   isa/control.cpp
   isa/conversion.cpp
@@ -46,9 +53,14 @@ add_library(twofour_emulator_core OBJECT
   isa/mma.cpp
   isa/move.cpp
   isa/program.cpp
+  isa/shared_matrix.cpp
+  isa/sparsity.cpp
   isa/special_registers.cpp
   isa/system_call.cpp
+  isa/tcgen05.cpp
+  isa/tensor_memory.cpp
   isa/warp_exchange.cpp
+  isa/wgmma.cpp
   isa/wmma.cpp)
 twofour_configure(twofour_emulator_core)
 target_include_directories(twofour_emulator_core PUBLIC . include)
@@ -56,10 +68,12 @@ target_link_libraries(twofour_emulator_core PUBLIC Threads::Threads)
 # Each rounding in the arithmetic is deliberate, and a fused multiply-add would drop one.
 target_compile_options(twofour_emulator_core PRIVATE -ffp-contract=off)
 
+find_library(TWOFOUR_ZSTD NAMES libzstd.so.1 REQUIRED DOC "With which nvcc compresses its code")
 add_library(twofour_emulator SHARED
   runtime/call.cpp
   runtime/copy.cpp
   runtime/device.cpp
+  runtime/driver.cpp
   runtime/event.cpp
   runtime/fatbin.cpp
   runtime/kernel_launch.cpp
@@ -70,7 +84,7 @@ add_library(twofour_emulator SHARED
 twofour_configure(twofour_emulator)
 target_include_directories(twofour_emulator INTERFACE include)
 target_include_directories(twofour_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(twofour_emulator PRIVATE twofour_emulator_core)
+target_link_libraries(twofour_emulator PRIVATE twofour_emulator_core ${TWOFOUR_ZSTD})
 target_link_options(twofour_emulator PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map)
 set_target_properties(twofour_emulator PROPERTIES

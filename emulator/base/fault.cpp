@@ -12,7 +12,12 @@ std::string name_of(FaultKind kind) {
     case FaultKind::kMisaligned: return "misaligned access";
     case FaultKind::kUninitialised: return "uninitialised value";
     case FaultKind::kRace: return "shared-memory race";
+    case FaultKind::kGlobalRace: return "global-memory race";
+    case FaultKind::kTensorRace: return "tensor-memory race";
     case FaultKind::kEarlyAccess: return "cp.async destination used before its wait";
+    case FaultKind::kUnfinished: return "asynchronous work not waited for";
+    case FaultKind::kMissingFence: return "missing fence";
+    case FaultKind::kByteCount: return "wrong byte count";
     case FaultKind::kIllegalMetadata: return "illegal metadata";
     case FaultKind::kIllegalSelector: return "illegal selector";
     case FaultKind::kIllegalOperand: return "illegal operand";

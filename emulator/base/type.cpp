@@ -51,7 +51,7 @@ const Type* find_type(std::string_view name) {
 
 Space find_space(std::string_view name) {
   if (name == "global") return Space::kGlobal;
-  if (name == "shared" || name == "shared::cta") return Space::kShared;
+  if (name == "shared" || name == "shared::cta" || name == "shared::cluster") return Space::kShared;
   if (name == "local") return Space::kLocal;
   if (name == "const") return Space::kConstant;
   if (name == "param" || name == "param::entry" || name == "param::func") return Space::kParameter;

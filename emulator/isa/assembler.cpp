@@ -20,6 +20,7 @@ constexpr std::size_t kDeepestCall = 64;
 // The device's.
 constexpr Word kMostParameterBytes = 32'764;
 constexpr Word kMostStaticSharedBytes = Word{48} << 10U;
+constexpr Word kDynamicSharedAlignment = 1024;  // the most that any instruction asks for
 constexpr Word kMostLocalBytes = Word{512} << 10U;
 
 // Appends `variable` to a space that holds `size` bytes so far, and gives its offset.
@@ -31,7 +32,9 @@ Word append_to(Word& size, const ptx::Variable& variable) {
 
 }  // namespace
 
-Assembler::Assembler(const Program& program, const ptx::Function& function) : program_(program) {
+Assembler::Assembler(const Program& program, const ptx::Function& function,
+                     Word static_shared_bytes)
+    : program_(program), static_shared_bytes_(static_shared_bytes) {
   kernel_.module = &program.module();
   kernel_.function = &function;
   entry_.line = function.line;
@@ -51,6 +54,10 @@ Kernel Assembler::assemble() {
   add_scope(kernel_.function->body);
   for (Instruction& instruction : kernel_.code) {
     for (unsigned& target : instruction.targets) target = labels_[target];
+  }
+  if (shared_addresses_.size() > kernel_.shared_variables.size() &&
+      kernel_.shared_bytes != static_shared_bytes_) {
+    return Assembler(program_, *kernel_.function, kernel_.shared_bytes).assemble();
   }
   rank_for_reconvergence(kernel_.code);
   return std::move(kernel_);
@@ -171,8 +178,11 @@ unsigned Assembler::hidden_register(const std::string& purpose) {
 }
 
 Symbol Assembler::place_in_shared(const ptx::Variable& variable) {
-  if (variable.external) return {.space = Space::kShared, .value = kDynamicSharedAddress};
   const auto [entry, is_new] = shared_addresses_.try_emplace(&variable);
+  if (variable.external) {
+    kernel_.dynamic_offset = round_up(static_shared_bytes_, kDynamicSharedAlignment);
+    return {.space = Space::kShared, .value = kDynamicSharedAddress + kernel_.dynamic_offset};
+  }
   if (is_new) {
     const Word offset = append_to(kernel_.shared_bytes, variable);
     if (kernel_.shared_bytes > kMostStaticSharedBytes) {

@@ -23,13 +23,15 @@ struct Symbol {
 
 class Assembler {
  public:
-  Assembler(const Program& program, const ptx::Function& function);
+  // Dynamic shared memory lies behind the static, whose size is known only after a first pass.
+  Assembler(const Program& program, const ptx::Function& function, Word static_shared_bytes = 0);
 
   Kernel assemble();
 
   // What follows serves the decoder of each instruction.
 
   const ptx::Module& module() const { return program_.module(); }
+  Kernel& kernel() { return kernel_; }
   Symbol find(const std::string& name);
 
   // Registers that the text does not name, such as the carry flag.
@@ -70,6 +72,7 @@ class Assembler {
   std::vector<unsigned> labels_;  // the instruction that each stands before
   std::map<const ptx::Variable*, Word> shared_addresses_;
   std::map<std::string, unsigned> hidden_registers_;
+  Word static_shared_bytes_;
   Word local_top_ = 0;
   Word statements_ = 0;
   ptx::Statement entry_;  // stands for the kernel's head in messages

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "isa/families.hpp"
+#include "isa/mbarrier.hpp"
 #include "isa/memory_order.hpp"
 
 namespace twofour::emulator {
@@ -15,7 +16,7 @@ AsyncCopies::Queue& AsyncCopies::queue_of(unsigned thread) {
 }
 
 void AsyncCopies::start(Warp& warp, unsigned lane, const Copy& copy) {
-  warp.block().shared().begin_copy(warp, lane, copy.to.offset, copy.bytes);
+  warp.block().shared().accesses().begin_copy(warp, lane, copy.to.offset, copy.bytes);
   Queue& queue = queue_of(warp.thread(lane));
   queue.in_flight.push_back({copy, queue.groups});
   ++queue.started;
@@ -37,7 +38,7 @@ void AsyncCopies::land_before(Warp& warp, unsigned lane, Word number) {
 void AsyncCopies::land_oldest(Warp& warp, unsigned lane) {
   Queue& queue = queue_of(warp.thread(lane));
   const Copy& copy = queue.in_flight.front().copy;
-  warp.block().shared().end_copy(warp, lane, copy.to.offset, copy.bytes);
+  warp.block().shared().accesses().end_copy(warp, lane, copy.to.offset, copy.bytes);
   std::byte* copied_end = std::copy_n(copy.from, copy.source_bytes, copy.to.data);
   std::fill(copied_end, copy.to.data + copy.bytes, std::byte{0});
   std::fill_n(copy.to.undefined, copy.bytes, std::byte{0});
@@ -83,6 +84,7 @@ Action start_copy(Decoder& decoder) {
       const Place target = write.locate(lane, targets[lane]);
       const Place source =
           source_bytes == 0 ? Place{} : read.locate(lane, sources[lane], source_bytes);
+      if (source_bytes != 0) check_read(warp, lane, source, source_bytes);
       copies.start(warp, lane, {target, source.data, bytes, source_bytes});
     }
     write.count();
@@ -95,8 +97,7 @@ Action manage_groups(Decoder& decoder, std::string_view operation) {
   decoder.instruction().counter = &Class::barrier;
   const bool commits = operation != "wait_group";
   const bool waits = operation != "commit_group";
-  if (!commits && !decoder.operand(0).is_literal()) decoder.malformed("expected a number");
-  const Word pending = commits ? 0 : kU32.extend(decoder.operand(0).value);
+  const Word pending = commits ? 0 : kU32.extend(decoder.literal(0));
   return [=](Warp& warp, LaneMask lanes) {
     auto& copies = warp.block().state<AsyncCopies>();
     for (const unsigned lane : EachLane{lanes}) {
@@ -109,6 +110,7 @@ Action manage_groups(Decoder& decoder, std::string_view operation) {
 Action copy_async(Decoder& decoder) {
   decoder.required("async");
   decoder.require(80, 70);
+  if (decoder.flag("bulk")) return bulk_copy(decoder);
   if (decoder.flag("mbarrier")) return arrive_after_copies(decoder);
   const std::string_view operation = decoder.optional("commit_group wait_group wait_all");
   return operation.empty() ? start_copy(decoder) : manage_groups(decoder, operation);

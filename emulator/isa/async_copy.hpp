@@ -45,7 +45,4 @@ class AsyncCopies {
   std::deque<Queue> queues_;
 };
 
-// cp.async.mbarrier.arrive, which belongs with the other operations on an mbarrier.
-Action arrive_after_copies(Decoder& decoder);
-
 }  // namespace twofour::emulator

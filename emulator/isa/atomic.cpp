@@ -61,7 +61,6 @@ struct Atomic {
     const Lanes addresses = warp.addresses(address, lanes);
     const Lanes b_values = warp.read_defined(b, lanes, "an atomic operation");
     const Lanes c_values = warp.read_defined(c, lanes, "an atomic operation");
-    const auto lock = lock_if_strong(order, address.space);
     Request request(warp, Request::Kind::kUpdate, address.space, type.bytes());
     Lanes olds{};
     Undefined undefined;
@@ -79,7 +78,8 @@ struct Atomic {
       payload.put(0, type.bytes(), updated, spoilt ? ~Word{0} : 0, warp.pc());
       observe(warp, lane, place);
       check_read(warp, lane, place, type.bytes(), {.strong = true});
-      store(warp, lane, place, type.bytes(), payload, {.strong = true});
+      store(warp, lane, place, type.bytes(), payload,
+            {.strong = true, .compares = update->name == "cas"});
       publish(warp, lane, place, order);
       if (updated == old) warp.poll(lane, {addresses[lane], old, b_values[lane]});
     }
@@ -106,8 +106,16 @@ Action atomic(Decoder& decoder) {
 }
 
 Action memory_fence(Decoder& decoder) {
+  if (decoder.flag("proxy")) {
+    decoder.required("async");
+    const bool covers_shared = decoder.space("global shared") != Space::kGlobal;
+    return [=](Warp& warp, LaneMask lanes) {
+      if (covers_shared) warp.block().ordering().fence_proxy(warp.id(), lanes);
+    };
+  }
+  decoder.flag("mbarrier_init");
   decoder.flag("sc acq_rel acquire release");
-  decoder.required("cta gl gpu sys");
+  decoder.required("cta cluster gl gpu sys");
   return fence;
 }
 

@@ -10,7 +10,7 @@ Action synchronize_warp(Decoder& decoder) {
   decoder.required("sync");
   const Source members = decoder.source(0, kU32);
   const Warp::Finish finish = [](Warp& warp, LaneMask, const Warp::Meeting& meeting) {
-    warp.block().ordering().synchronize_lanes(warp.index(), meeting.members);
+    warp.block().ordering().synchronize_lanes(warp.id(), meeting.members);
   };
   return [=](Warp& warp, LaneMask lanes) { warp.meet(lanes, members, {}, finish); };
 }
@@ -25,19 +25,10 @@ Barriers::Finish reduction(Decoder& decoder) {
   };
 }
 
-Word uniform_value(const Warp& warp, const Source& source, LaneMask lanes) {
-  const Lanes values = warp.read_defined(source, lanes, "a barrier");
-  for (const unsigned lane : EachLane{lanes}) {
-    if (values[lane] != values[first_lane(lanes)]) {
-      warp.fail(FaultKind::kDivergentBarrier, lane, "the lanes of a warp give different operands");
-    }
-  }
-  return values[first_lane(lanes)];
-}
-
 // Operands: [result,] barrier [, threads] [, vote]
 Action barrier(Decoder& decoder) {
   if (decoder.opcode() == "bar" && decoder.flag("warp")) return synchronize_warp(decoder);
+  if (decoder.flag("cluster")) return cluster_barrier(decoder);
   decoder.flag("cta");
   if (decoder.opcode() == "bar" || decoder.flag("aligned")) {
     decoder.instruction().convergence = Convergence::kLiveLanes;
@@ -52,8 +43,8 @@ Action barrier(Decoder& decoder) {
   const Source threads = counted ? decoder.source(next++, kU32) : Source{};
   const Source vote = reduces ? decoder.source(next, kPredicate) : Source{};
   return [=](Warp& warp, LaneMask lanes) {
-    Barriers::Arrival arrival{uniform_value(warp, number, lanes),
-                              uniform_value(warp, threads, lanes), waits, 0,
+    Barriers::Arrival arrival{warp.read_uniform(number, lanes, "a barrier"),
+                              warp.read_uniform(threads, lanes, "a barrier"), waits, 0,
                               finish ? &finish : nullptr};
     if (arrival.threads % kWarpSize != 0 || (!waits && arrival.threads == 0)) {
       warp.fail(FaultKind::kIllegalOperand, first_lane(lanes),

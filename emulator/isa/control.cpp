@@ -62,9 +62,18 @@ Action sleep(Decoder& decoder) {
   return do_nothing;
 }
 
+// Launches run one at a time, so the one before has always ended.
+Action order_launches(Decoder& decoder) {
+  decoder.required("launch_dependents wait");
+  return do_nothing;
+}
+
 constexpr Opcode kOpcodes[] = {
-    {"bra", branch, &Class::control},      {"brx", branch_by_index, &Class::control},
-    {"ret exit", leave, &Class::control},  {"trap brkpt", trap, &Class::control},
+    {"griddepcontrol", order_launches, &Class::barrier},
+    {"bra", branch, &Class::control},
+    {"brx", branch_by_index, &Class::control},
+    {"ret exit", leave, &Class::control},
+    {"trap brkpt", trap, &Class::control},
     {"nanosleep", sleep, &Class::control},
 };
 

@@ -44,6 +44,18 @@ std::string_view Decoder::required(std::string_view choices) {
   return modifier;
 }
 
+std::string_view Decoder::starting_with(std::string_view prefix) {
+  const auto found = std::ranges::find_if(
+      modifiers_, [&](std::string_view modifier) { return modifier.starts_with(prefix); });
+  if (found == modifiers_.end()) unsupported(text("expected .", prefix, "..."));
+  return optional(*found);
+}
+
+bool Decoder::has(std::string_view choices) const {
+  return std::ranges::any_of(
+      modifiers_, [&](std::string_view modifier) { return is_among(modifier, choices); });
+}
+
 bool Decoder::has_real_type() const {
   return std::ranges::any_of(modifiers_, [](std::string_view modifier) {
     const Type* type = find_type(modifier);
@@ -85,6 +97,25 @@ void Decoder::require(unsigned target, unsigned version) {
   }
 }
 
+void Decoder::require_specific(unsigned target) {
+  const ptx::Module& module = assembler_.module();
+  if (module.target == target && module.is_specific) return;
+  assembler_.fail(FaultKind::kTooNew,
+                  text(statement_.name, " needs sm_", target, "a, and the module is for sm_",
+                       module.target, module.is_specific ? "a" : ""));
+}
+
+void Decoder::require_whole_warp() {
+  required("sync");
+  required("aligned");
+  instruction_.convergence = Convergence::kWholeWarp;
+}
+
+Word Decoder::literal(std::size_t position) {
+  if (operand(position).kind != OperandKind::kInteger) malformed("expected a number");
+  return operand(position).value;
+}
+
 const ptx::Operand& Decoder::operand(std::size_t position) {
   if (position >= operand_count()) malformed("too few operands");
   operands_used_ = std::max(operands_used_, position + 1);
@@ -108,7 +139,8 @@ Source Decoder::source(const ptx::Operand& operand, const Type& type) {
     if (type.bits < (symbol.value > low_bits(32) ? 64 : 32)) malformed("too narrow for an address");
     return {type, symbol.value + operand.value};
   }
-  return {type, operand.negated ? 1U : 0U, register_index(operand, symbol, type)};
+  return {type, operand.negated ? 1U : 0U,
+          instruction_.reads.emplace_back(register_index(operand, symbol, type))};
 }
 
 Destination Decoder::destination(std::size_t position, const Type& type) {
@@ -118,7 +150,8 @@ Destination Decoder::destination(std::size_t position, const Type& type) {
 Destination Decoder::destination(const ptx::Operand& operand, const Type& type) {
   if (operand.kind != OperandKind::kName || operand.negated) malformed("expected a register");
   if (operand.name == "_") return {type};
-  return {type, register_index(operand, assembler_.find(operand.name), type)};
+  return {type, instruction_.writes.emplace_back(
+                    register_index(operand, assembler_.find(operand.name), type))};
 }
 
 unsigned Decoder::register_index(const ptx::Operand& operand, const Symbol& symbol,

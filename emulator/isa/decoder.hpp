@@ -33,6 +33,8 @@ class Decoder {
   std::string_view optional(std::string_view choices);  // empty if none is there
   std::string_view required(std::string_view choices);
   bool flag(std::string_view choices) { return !optional(choices).empty(); }
+  std::string_view starting_with(std::string_view prefix);  // required
+  bool has(std::string_view choices) const;                 // without taking it
   bool has_real_type() const;
   std::size_t types_left() const;
   std::string_view type_name(std::string_view choices);  // of the first type that is left
@@ -41,6 +43,10 @@ class Decoder {
 
   // The least target and PTX version that have this form: 80 and 71 for sm_80 and PTX 7.1.
   void require(unsigned target, unsigned version = 0);
+  void require_specific(unsigned target);  // 90 for sm_90a
+
+  // For .sync.aligned.
+  void require_whole_warp();
 
   // Operands, by position
 
@@ -49,6 +55,7 @@ class Decoder {
   Source source(std::size_t position, const Type& type);
   Destination destination(std::size_t position, const Type& type);
   Address address(std::size_t position, Space space);
+  Word literal(std::size_t position);
 
   // `count` operands in a row, from `first`.
   std::vector<Source> sources(std::size_t first, std::size_t count, const Type& type);

@@ -43,6 +43,13 @@ Family mbarrier_family();
 Family ldmatrix_family();
 Family mma_family();
 Family wmma_family();
+Family cluster_family();
+Family wgmma_family();
+Family tcgen05_family();
+
+// Forms that share an opcode with another family.
+Action cluster_barrier(Decoder& decoder);
+Action bulk_copy(Decoder& decoder);
 
 Instruction decode_instruction(Decoder& decoder);
 

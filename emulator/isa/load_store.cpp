@@ -30,7 +30,8 @@ struct Transfer {
 };
 
 // `volatile` makes no data safe to share, but it is how older code waits for a flag. A load that
-// is compared at once is taken for that; any other must be ordered like a plain one.
+// is compared at once is taken for that; any other of shared memory must be ordered like a plain
+// one.
 bool tests_a_flag(Decoder& decoder) {
   const ptx::Statement* next = decoder.next_statement();
   const std::string& loaded = decoder.operand(0).name;
@@ -43,15 +44,16 @@ Action load(Decoder& decoder) {
   decoder.flag("nc");
   const Transfer transfer(decoder, 1);
   const std::vector<Destination> to = decoder.destination_vector(0, transfer.count, transfer.type);
-  const SharedAccess access{.strong = is_volatile ? tests_a_flag(decoder) : transfer.order.strong};
+  const bool is_plain_in_shared = is_volatile && !tests_a_flag(decoder);
   return [=](Warp& warp, LaneMask lanes) {
     const Lanes addresses = warp.addresses(transfer.address, lanes);
-    const auto lock = lock_if_strong(transfer.order, transfer.address.space);
     Request request(warp, Request::Kind::kRead, transfer.address.space, transfer.bytes());
     std::array<Place, kWarpSize> places;
     for (const unsigned lane : EachLane{lanes}) {
       places[lane] = request.locate(lane, addresses[lane]);
-      check_read(warp, lane, places[lane], transfer.bytes(), access);
+      const bool is_plain = is_plain_in_shared && places[lane].space == Space::kShared;
+      check_read(warp, lane, places[lane], transfer.bytes(),
+                 {.strong = transfer.order.strong && !is_plain});
       if (!transfer.order.strong) continue;
       observe(warp, lane, places[lane]);
       warp.poll(lane, {addresses[lane], load_word(places[lane].data, transfer.type.bytes())});
@@ -83,7 +85,6 @@ Action store_registers(Decoder& decoder) {
         payloads[lane].put(i * bytes, bytes, values[lane], undefined.bits[lane], undefined.origin);
       }
     }
-    const auto lock = lock_if_strong(transfer.order, transfer.address.space);
     Request request(warp, Request::Kind::kWrite, transfer.address.space, transfer.bytes());
     for (const unsigned lane : EachLane{lanes}) {
       const Place place = request.locate(lane, addresses[lane]);
@@ -96,8 +97,8 @@ Action store_registers(Decoder& decoder) {
 
 // A prefetch may name any address, and there is no cache to fill.
 Action prefetch(Decoder& decoder) {
-  decoder.address(0, decoder.space("global local"));
-  decoder.required("L1 L2 L2::evict_last L2::evict_normal");
+  decoder.address(0, decoder.space("global local const param"));
+  decoder.required("tensormap L1 L2 L2::evict_last L2::evict_normal");
   return do_nothing;
 }
 

@@ -5,141 +5,162 @@
 #include <cmath>
 
 #include "base/text.hpp"
-#include "machine/warp.hpp"
+#include "machine/block.hpp"
 
 namespace twofour::emulator {
 namespace {
 
-constexpr unsigned kLargestOperand = 16 * 256;  // the A of m16n8k256, in elements
-constexpr unsigned kStrip = 8;                  // every n is a multiple
+constexpr unsigned kStrip = 8;  // every n is a multiple
+constexpr int kShortSumBits = 13;
 
-// A whole operand, gathered from the lanes.
-struct Matrix {
-  Matrix(unsigned rows_apart, unsigned columns_apart)
-      : row_step(rows_apart), column_step(columns_apart) {}
-
-  // Where each lane's `i`th element is, is where lane 0's is plus this.
-  std::array<unsigned, kWarpSize> lane_offsets(const Fragment& fragment) const {
-    std::array<unsigned, kWarpSize> offsets;
+// Calls visit(lane, lowest bit, index in the matrix) for the elements of register `r`.
+template <class Visit>
+void for_each_element(const Fragment& fragment, unsigned r, bool transposes, const Visit& visit) {
+  const unsigned row_step = transposes ? 1 : fragment.columns;
+  const unsigned column_step = transposes ? fragment.rows : 1;
+  for (unsigned j = 0; j < fragment.per_register(); ++j) {
+    const unsigned i = r * fragment.per_register() + j;
+    const unsigned first = fragment.row(0, i) * row_step + fragment.column(0, i) * column_step;
     for (unsigned lane = 0; lane < kWarpSize; ++lane) {
-      offsets[lane] = lane / 4 * row_step + lane % 4 * fragment.run * column_step;
-    }
-    return offsets;
-  }
-
-  unsigned offset(const Fragment& fragment, unsigned i) const {
-    return fragment.row(0, i) * row_step + fragment.column(0, i) * column_step;
-  }
-
-  unsigned row_step;
-  unsigned column_step;
-  std::array<double, kLargestOperand> values;
-};
-
-void gather(const Warp& warp, const Fragment& fragment, const std::vector<Source>& from,
-            Matrix& matrix) {
-  const Type element = fragment.element;
-  const RealFormat format = element.is_real() ? *element.format : kF64;
-  const std::array<unsigned, kWarpSize> offsets = matrix.lane_offsets(fragment);
-  for (unsigned r = 0; r < fragment.registers(); ++r) {
-    const Lanes words = warp.read(from[r]);
-    for (unsigned j = 0; j < fragment.per_register(); ++j) {
-      double* first = &matrix.values[matrix.offset(fragment, r * fragment.per_register() + j)];
-      for (unsigned lane = 0; lane < kWarpSize; ++lane) {
-        const Word bits = words[lane] >> (j * element.bits);
-        first[offsets[lane]] = element.is_real()
-                                   ? decode(format, bits)
-                                   : static_cast<double>(as_signed(element.extend(bits)));
-      }
+      visit(lane, j * fragment.element.bits,
+            first + lane / 4 * row_step + lane % 4 * fragment.run * column_step);
     }
   }
 }
 
-template <class Accumulate>
-void multiply(const Product& product, const Matrix& a, const Matrix& b,
-              std::span<const std::uint8_t> dense_columns, Matrix& sums, Accumulate accumulate) {
-  const unsigned n = product.shape.n;
-  const unsigned depth = product.a.columns;
-  for (unsigned row = 0; row < product.shape.m; ++row) {
-    for (unsigned first = 0; first < n; first += kStrip) {
-      std::array<double, kStrip> strip;
-      std::copy_n(&sums.values[row * n + first], kStrip, strip.begin());
-      for (unsigned i = row * depth; i < (row + 1) * depth; ++i) {
-        const unsigned k = dense_columns.empty() ? i - row * depth : dense_columns[i];
-        const double* b_strip = &b.values[k * n + first];
-        for (unsigned j = 0; j < kStrip; ++j)
-          strip[j] = accumulate(a.values[i], b_strip[j], strip[j]);
-      }
-      std::ranges::copy(strip, &sums.values[row * n + first]);
+// The row of B that element `i` of A meets.
+const double* opposite(const Matrix& a, const Matrix& b,
+                       std::span<const std::uint8_t> dense_columns, unsigned i) {
+  return &b.values[(dense_columns.empty() ? i % a.columns : dense_columns[i]) * b.columns];
+}
+
+template <class AddTerm>
+void multiply(Matrix& sums, const Matrix& a, const Matrix& b,
+              std::span<const std::uint8_t> dense_columns, AddTerm add_term) {
+  for (unsigned i = 0; i < a.values.size(); ++i) {
+    const double factor = a.values[i];
+    const double* __restrict from = opposite(a, b, dense_columns, i);
+    double* __restrict to = &sums.values[i / a.columns * sums.columns];
+    for (unsigned first = 0; first < sums.columns; first += kStrip, from += kStrip, to += kStrip) {
+      for (unsigned j = 0; j < kStrip; ++j) to[j] = add_term(factor, from[j], to[j]);
     }
   }
 }
 
-// An undefined element of A spoils its row of D, one of B its column, and one of C itself.
-class Spoilage {
- public:
-  Spoilage(Warp& warp, const Product& product) {
-    visit(warp, product.a, product.a_from, [&](unsigned m, unsigned) { spoilt_[m] = ~0U; });
-    visit(warp, product.b, product.b_from, [&](unsigned n, unsigned) { columns_ |= 1U << n; });
-    visit(warp, product.c, product.c_from, [&](unsigned m, unsigned n) { spoilt_[m] |= 1U << n; });
-  }
+// The power of two that a number's exponent field stands for.
+double unit_of(double value, const RealFormat& format) {
+  const double unit = std::bit_cast<double>(std::bit_cast<Word>(value) & kF64.overflow());
+  const auto least = std::bit_cast<double>((kF64.bias() + 1 - format.bias()) << kF64.fraction_bits);
+  return value == 0 ? 0 : std::max(unit, least);
+}
 
-  Undefined of_register(const Fragment& d, unsigned r) const {
-    Undefined undefined{{}, origin_};
-    for (unsigned j = 0; undefined && j < d.per_register(); ++j) {
-      const unsigned i = r * d.per_register() + j;
-      for (unsigned lane = 0; lane < kWarpSize; ++lane) {
-        if (field(spoilt_[d.row(lane, i)] | columns_, d.column(lane, i), 1) == 0) continue;
-        undefined.bits[lane] |= low_bits(d.element.bits) << (j * d.element.bits);
+double cut_below(double value, double unit) {
+  const double step = unit / (1 << kShortSumBits);
+  return static_cast<double>(static_cast<std::int64_t>(value / step)) * step;
+}
+
+// The old sum and some products are aligned to the largest exponent among them. Each is cut off
+// kShortSumBits below it, and so is their total, below its own.
+void multiply_shortly(Matrix& sums, const Matrix& a, const Matrix& b,
+                      std::span<const std::uint8_t> dense_columns, unsigned terms) {
+  for (unsigned first = 0; first < a.values.size(); first += terms) {
+    for (unsigned column = 0; column < sums.columns; ++column) {
+      double& sum = sums.values[first / a.columns * sums.columns + column];
+      const auto for_each_term = [&](const auto& visit) {
+        for (unsigned i = first; i < first + terms; ++i)
+          visit(a.values[i], opposite(a, b, dense_columns, i)[column]);
+      };
+      double exact = sum;
+      double unit = unit_of(sum, kF32);
+      for_each_term([&](double x, double y) {
+        exact += x * y;
+        unit = std::max(unit, unit_of(x, *a.element.format) * unit_of(y, *b.element.format));
+      });
+      if (!std::isfinite(exact) || unit == 0) {
+        sum = exact;
+        continue;
       }
-    }
-    return undefined;
-  }
-
- private:
-  template <class Mark>
-  void visit(Warp& warp, const Fragment& fragment, const std::vector<Source>& from, Mark mark) {
-    const unsigned bits = fragment.element.bits;
-    for (unsigned r = 0; r < fragment.registers(); ++r) {
-      if (warp.registers().is_defined(from[r])) continue;
-      const Undefined undefined = warp.registers().undefined(from[r]);
-      origin_ = undefined.origin;
-      for (unsigned j = 0; j < fragment.per_register(); ++j) {
-        const unsigned i = r * fragment.per_register() + j;
-        for (unsigned lane = 0; lane < kWarpSize; ++lane) {
-          if (field(undefined.bits[lane], j * bits, bits) == 0) continue;
-          mark(fragment.row(lane, i), fragment.column(lane, i));
-        }
-      }
+      sum = cut_below(sum, unit);
+      for_each_term([&](double x, double y) { sum += cut_below(x * y, unit); });
+      if (sum != 0) sum = cut_below(sum, unit_of(sum, kF32));
     }
   }
+}
 
-  std::array<unsigned, 32> spoilt_{};  // by row, a bit for each column
-  unsigned columns_ = 0;
-  unsigned origin_ = Undefined::kNowhere;
-};
-
-void scatter(Warp& warp, const Product& product, const Matrix& sums, const Spoilage& spoilage) {
-  const Fragment& d = product.d;
-  const auto narrow = [&](double sum) {
-    if (d.element.is_real()) return encode(*d.element.format, sum);
-    const auto exact = static_cast<Word>(static_cast<std::int64_t>(sum));
-    return product.saturates ? kS32.clamp(exact, kS64) : exact;
-  };
-  const std::array<unsigned, kWarpSize> offsets = sums.lane_offsets(d);
-  for (unsigned r = 0; r < d.registers(); ++r) {
-    Lanes words{};
-    for (unsigned j = 0; j < d.per_register(); ++j) {
-      const double* first = &sums.values[sums.offset(d, r * d.per_register() + j)];
-      for (unsigned lane = 0; lane < kWarpSize; ++lane) {
-        words[lane] |= narrow(first[offsets[lane]]) << (j * d.element.bits);
-      }
-    }
-    warp.registers().write(product.d_to[r], kAllLanes, words, spoilage.of_register(d, r));
+void spread_spoilage(Matrix& sums, const Matrix& a, const Matrix& b) {
+  for (unsigned i = 0; i < a.spoilt.size(); ++i) {
+    for (unsigned column = 0; a.spoilt[i] && column < sums.columns; ++column)
+      sums.spoil(i / a.columns * sums.columns + column, a.origin);
+  }
+  for (unsigned i = 0; i < b.spoilt.size(); ++i) {
+    for (unsigned row = 0; b.spoilt[i] && row < sums.rows; ++row)
+      sums.spoil(row * sums.columns + i % b.columns, b.origin);
   }
 }
 
 }  // namespace
+
+Word Matrix::bits(unsigned index, bool saturates) const {
+  if (element.is_real()) return encode(*element.format, values[index]);
+  const auto exact = static_cast<Word>(static_cast<std::int64_t>(values[index]));
+  return field(saturates ? kS32.clamp(exact, kS64) : exact, 0, element.bits);
+}
+
+void Matrix::negate() {
+  for (double& value : values) value = -value;
+}
+
+void Matrix::spoil(unsigned index, unsigned from) {
+  spoilt.resize(values.size());
+  spoilt[index] = true;
+  origin = from;
+}
+
+Matrix gather(Warp& warp, const Fragment& fragment, std::span<const Source> from, bool transposes) {
+  Matrix matrix(fragment.element, fragment.rows, fragment.columns);
+  if (transposes) std::swap(matrix.rows, matrix.columns);
+  for (unsigned r = 0; r < fragment.registers(); ++r) {
+    const Lanes words = warp.read(from[r]);
+    for_each_element(fragment, r, transposes, [&](unsigned lane, unsigned shift, unsigned index) {
+      matrix.set(index, words[lane] >> shift);
+    });
+    if (warp.registers().is_defined(from[r])) continue;
+    const Undefined undefined = warp.registers().undefined(from[r]);
+    for_each_element(fragment, r, transposes, [&](unsigned lane, unsigned shift, unsigned index) {
+      if (field(undefined.bits[lane], shift, fragment.element.bits) != 0)
+        matrix.spoil(index, undefined.origin);
+    });
+  }
+  return matrix;
+}
+
+void scatter(Warp& warp, const Fragment& fragment, const Matrix& matrix,
+             std::span<const Destination> to, bool saturates) {
+  for (unsigned r = 0; r < fragment.registers(); ++r) {
+    Lanes words{};
+    Undefined undefined{{}, matrix.origin};
+    for_each_element(fragment, r, false, [&](unsigned lane, unsigned shift, unsigned index) {
+      words[lane] |= matrix.bits(index, saturates) << shift;
+      if (matrix.is_spoilt(index)) undefined.bits[lane] |= low_bits(fragment.element.bits) << shift;
+    });
+    warp.registers().write(to[r], kAllLanes, words, undefined);
+  }
+}
+
+void accumulate(Matrix& sums, const Matrix& a, const Matrix& b,
+                std::span<const std::uint8_t> dense_columns, const Arithmetic& arithmetic) {
+  const auto add_terms = [&](auto add_term) { multiply(sums, a, b, dense_columns, add_term); };
+  if (arithmetic.short_sum_terms != 0) {
+    multiply_shortly(sums, a, b, dense_columns, arithmetic.short_sum_terms);
+  } else if (arithmetic.term == Arithmetic::Term::kMultiply) {
+    add_terms([](double x, double y, double sum) { return sum + x * y; });
+  } else if (arithmetic.term == Arithmetic::Term::kFused) {
+    add_terms([](double x, double y, double sum) { return std::fma(x, y, sum); });
+  } else {
+    add_terms([](double x, double y, double sum) { return sum + std::abs(x - y); });
+  }
+  spread_spoilage(sums, a, b);
+}
 
 Shape parse_shape(std::string_view name) {
   Shape shape;
@@ -188,16 +209,14 @@ Product::Product(Decoder& decoder, std::span<const MatrixForm> forms, bool spars
   d = Fragment::accumulator(*find_type(d_name), shape);
   if (a_name == "b1") {
     decoder.required("popc");
-    if (decoder.required("and xor") == "xor") term = Term::kExclusiveOr;
+    if (decoder.required("and xor") == "xor") term = Arithmetic::Term::kExclusiveOr;
   } else if (a_name == "f64") {
     decoder.flag("rn");
-    term = Term::kFused;
+    term = Arithmetic::Term::kFused;
   } else if (d_name == "s32") {
     saturates = decoder.flag("satfinite");
   }
-  decoder.required("sync");
-  decoder.required("aligned");
-  decoder.instruction().convergence = Convergence::kWholeWarp;
+  decoder.require_whole_warp();
 }
 
 void Product::read_operands(Decoder& decoder, unsigned a_registers, unsigned b_registers) {
@@ -208,23 +227,13 @@ void Product::read_operands(Decoder& decoder, unsigned a_registers, unsigned b_r
 }
 
 void Product::run(Warp& warp, std::span<const std::uint8_t> dense_columns) const {
-  Matrix left(a.columns, 1);
-  Matrix right(1, shape.n);
-  Matrix sums(shape.n, 1);
-  gather(warp, a, a_from, left);
-  gather(warp, b, b_from, right);
-  gather(warp, c, c_from, sums);
-  const auto add_terms = [&](auto accumulate) {
-    multiply(*this, left, right, dense_columns, sums, accumulate);
-  };
-  if (term == Term::kMultiply) {
-    add_terms([](double x, double y, double sum) { return sum + x * y; });
-  } else if (term == Term::kFused) {
-    add_terms([](double x, double y, double sum) { return std::fma(x, y, sum); });
-  } else {
-    add_terms([](double x, double y, double sum) { return sum + std::abs(x - y); });
-  }
-  scatter(warp, *this, sums, Spoilage(warp, *this));
+  const bool sums_shortly =
+      a.element.is_real() && a.element.bits == 8 && warp.block().launch().device == 89;
+  Matrix sums = gather(warp, c, c_from);
+  sums.element = d.element;
+  accumulate(sums, gather(warp, a, a_from), gather(warp, b, b_from, true), dense_columns,
+             {term, sums_shortly ? std::min(a.columns, 16U) : 0});
+  scatter(warp, d, sums, d_to, saturates);
 }
 
 }  // namespace twofour::emulator

@@ -1,4 +1,4 @@
-// What mma, mma.sp and wmma share: how a matrix is spread over a warp, and the product itself.
+// What the matrix instructions share: how a matrix is spread over a warp, and the product itself.
 #pragma once
 
 #include <span>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "isa/decoder.hpp"
+#include "machine/registers.hpp"
 
 namespace twofour::emulator {
 
@@ -61,11 +62,51 @@ struct MatrixForm {
   unsigned version;
 };
 
-// D = A B + C. A double holds every element exactly, and any integer sum. Real sums are made in
-// double precision and rounded once, to nearest; PTX leaves their order and rounding open.
-struct Product {
+// A whole operand. A double holds every element exactly, and any integer sum.
+struct Matrix {
+  Matrix(const Type& type, unsigned row_count, unsigned column_count)
+      : element(type), rows(row_count), columns(column_count), values(rows * columns) {}
+
+  void set(unsigned index, Word bits) {
+    values[index] = element.is_real() ? decode(*element.format, bits)
+                                      : static_cast<double>(as_signed(element.extend(bits)));
+  }
+  Word bits(unsigned index, bool saturates) const;
+  void negate();
+
+  void spoil(unsigned index, unsigned from);
+  bool is_spoilt(unsigned index) const { return !spoilt.empty() && spoilt[index]; }
+
+  Type element;
+  unsigned rows;
+  unsigned columns;
+  std::vector<double> values;  // row-major
+  std::vector<bool> spoilt;    // made of undefined bits; empty if none is
+  unsigned origin = Undefined::kNowhere;
+};
+
+// From the lanes' registers, and back. `transposes` turns B's fragment into k by n.
+Matrix gather(Warp& warp, const Fragment& fragment, std::span<const Source> from,
+              bool transposes = false);
+void scatter(Warp& warp, const Fragment& fragment, const Matrix& matrix,
+             std::span<const Destination> to, bool saturates);
+
+// Real sums are made in double precision, since PTX leaves their order and rounding open. The
+// exception is fp8 on sm_89 and in wgmma, which keeps so few bits that kernels must allow for it.
+struct Arithmetic {
   enum class Term { kMultiply, kFused, kExclusiveOr };
 
+  Term term = Term::kMultiply;
+  unsigned short_sum_terms = 0;  // how many products one such sum takes
+};
+
+// sums += a b. For each element of a sparse A, row by row, `dense_columns` has its column in the
+// dense matrix. An undefined element of A spoils its row of the sums, and one of B its column.
+void accumulate(Matrix& sums, const Matrix& a, const Matrix& b,
+                std::span<const std::uint8_t> dense_columns, const Arithmetic& arithmetic = {});
+
+// D = A B + C, all in one warp's registers.
+struct Product {
   // Takes the shape, the types and their modifiers. `implied_input` is for the one spelling that
   // names no type for A and B. With `sparse`, A holds half of its columns.
   Product(Decoder& decoder, std::span<const MatrixForm> forms, bool sparse,
@@ -74,12 +115,11 @@ struct Product {
   // Takes operands 0 to 3. A and B may be given more registers than they need.
   void read_operands(Decoder& decoder, unsigned a_registers, unsigned b_registers);
 
-  // For each element of a sparse A, row by row, its column in the dense matrix. Empty if dense.
   void run(Warp& warp, std::span<const std::uint8_t> dense_columns) const;
 
   Shape shape;
   Fragment a, b, c, d;
-  Term term = Term::kMultiply;
+  Arithmetic::Term term = Arithmetic::Term::kMultiply;
   bool saturates = false;
   std::vector<Source> a_from, b_from, c_from;
   std::vector<Destination> d_to;

@@ -1,4 +1,5 @@
-// mbarrier: a barrier in shared memory, whose threads arrive and later test for the phase's end.
+#include "isa/mbarrier.hpp"
+
 #include <map>
 
 #include "base/text.hpp"
@@ -15,78 +16,32 @@ constexpr Word kLargestCount = (Word{1} << 20U) - 1;
 // The state that an arrival returns: | pending count | phase, 32 bits |
 constexpr unsigned kPhaseBits = 32;
 
-struct Mbarrier {
-  // An arrival that comes once a thread's copies have landed.
-  struct Deferred {
-    Warp* warp;
-    unsigned lane;
-    Word copies;
-  };
-
-  Word expected = 0;
-  Word pending = 0;
-  Word phase = 0;
-  std::vector<Deferred> deferred;
-  Clock arrived;    // what the arrivals so far have released
-  Clock completed;  // the same, when the last phase ended
-
-  void count_down(Word arrivals) {
-    pending -= arrivals;
-    if (pending != 0) return;
-    pending = expected;
-    ++phase;
-    completed = arrived;
-  }
-
-  // Copies land only when nothing else holds the phase open, and someone is looking.
-  void settle(Block& block) {
-    if (deferred.empty() || deferred.size() < pending) return;
-    for (const Deferred& each : deferred) {
-      block.state<AsyncCopies>().land_before(*each.warp, each.lane, each.copies);
-      block.ordering().release(arrived, each.warp->index(), lane_bit(each.lane));
-      count_down(1);
-    }
-    deferred.clear();
-  }
-};
-
 using Mbarriers = std::map<Word, Mbarrier>;  // by offset in shared memory
 
 Address read_address(Decoder& decoder, std::size_t position) {
-  decoder.flag("acquire release");
-  decoder.flag("cta");
+  decoder.flag("acquire release relaxed");
+  decoder.flag("cta cluster");
   decoder.type("b64");
   return decoder.address(position, decoder.space("shared"));
 }
 
-Place locate(Warp& warp, unsigned lane, Space space, Word address) {
-  const Place place = Request(warp, Request::Kind::kUpdate, space, kBytes).locate(lane, address);
-  if (place.space != Space::kShared) {
-    warp.fail(FaultKind::kIllegalOperand, lane, "an mbarrier lives in shared memory");
-  }
-  return place;
-}
-
-// Calls `visit` with each barrier that some lanes name, its offset and those lanes.
+// Calls `visit` with each barrier that some lanes name, its place and those lanes.
 void for_each_barrier(Warp& warp, LaneMask lanes, const Address& address,
-                      const std::function<void(Mbarrier&, Word, LaneMask)>& visit) {
+                      const std::function<void(Mbarrier&, const Place&, LaneMask)>& visit) {
   const Lanes addresses = warp.addresses(address, lanes);
-  auto& barriers = warp.block().state<Mbarriers>();
   while (lanes != 0) {
     const unsigned leader = first_lane(lanes);
-    const Place place = locate(warp, leader, address.space, addresses[leader]);
+    Place place;
     LaneMask group = 0;
     for (const unsigned lane : EachLane{lanes}) {
       if (addresses[lane] != addresses[leader]) continue;
+      place = locate_mbarrier(warp, lane, address.space, addresses[lane]);
       check_read(warp, lane, place, kBytes, {.strong = true});
       group |= lane_bit(lane);
     }
-    const auto found = barriers.find(place.offset);
-    if (found == barriers.end()) {
-      warp.fail(FaultKind::kUninitialised, leader, "no mbarrier has been initialised there");
-    }
-    found->second.settle(warp.block());
-    visit(found->second, place.offset, group);
+    Mbarrier& barrier = mbarrier_at(warp, leader, *place.owner, place.offset);
+    barrier.settle(warp, leader);
+    visit(barrier, place, group);
     lanes &= ~group;
   }
 }
@@ -102,11 +57,11 @@ Action initialise(Decoder& decoder) {
         warp.fail(FaultKind::kIllegalOperand, lane,
                   text("an mbarrier counts from 1 to ", kLargestCount, ", not ", counts[lane]));
       }
-      const Place place = locate(warp, lane, address.space, addresses[lane]);
+      const Place place = locate_mbarrier(warp, lane, address.space, addresses[lane]);
       Payload opaque;
       opaque.put(0, kBytes, counts[lane], 0, 0);
       store(warp, lane, place, kBytes, opaque);
-      Mbarrier& barrier = warp.block().state<Mbarriers>()[place.offset] = {};
+      Mbarrier& barrier = place.owner->state<Mbarriers>()[place.offset] = {};
       barrier.expected = barrier.pending = counts[lane];
     }
   };
@@ -115,59 +70,78 @@ Action initialise(Decoder& decoder) {
 Action invalidate(Decoder& decoder) {
   const Address address = read_address(decoder, 0);
   return [=](Warp& warp, LaneMask lanes) {
-    for_each_barrier(warp, lanes, address, [&](Mbarrier&, Word offset, LaneMask) {
-      warp.block().state<Mbarriers>().erase(offset);
+    for_each_barrier(warp, lanes, address, [&](Mbarrier&, const Place& place, LaneMask) {
+      place.owner->state<Mbarriers>().erase(place.offset);
     });
   };
 }
 
+Action expect_bytes(Decoder& decoder) {
+  const Address address = read_address(decoder, 0);
+  const Source bytes = decoder.source(1, kU32);
+  return [=](Warp& warp, LaneMask lanes) {
+    const Lanes counts = warp.read_defined(bytes, lanes, "an mbarrier");
+    for_each_barrier(warp, lanes, address, [&](Mbarrier& barrier, const Place&, LaneMask group) {
+      for (const unsigned lane : EachLane{group}) barrier.expect(warp, lane, counts[lane]);
+    });
+  };
+}
+
+// The last operand counts bytes with .expect_tx, and otherwise arrivals.
 Action arrive(Decoder& decoder, bool drops) {
   const bool must_stay_open = decoder.flag("noComplete");
+  const bool expects = decoder.flag("expect_tx");
   const Destination state = decoder.destination(0, kU64);
   const Address address = read_address(decoder, 1);
-  const bool counted = must_stay_open || decoder.operand_count() > 2;
+  const bool counted = must_stay_open || expects || decoder.operand_count() > 2;
   if (counted && !must_stay_open) decoder.require(90);
   const Source count = counted ? decoder.source(2, kU32) : Source{kU32, 1};
   return [=](Warp& warp, LaneMask lanes) {
     const Lanes counts = warp.read_defined(count, lanes, "an mbarrier");
     Lanes states{};
-    for_each_barrier(warp, lanes, address, [&](Mbarrier& barrier, Word, LaneMask group) {
-      warp.block().ordering().release(barrier.arrived, warp.index(), group);
+    for_each_barrier(warp, lanes, address, [&](Mbarrier& barrier, const Place&, LaneMask group) {
+      warp.release(barrier.arrived, group);
       for (const unsigned lane : EachLane{group}) {
-        barrier.settle(warp.block());
-        const Word open = barrier.pending - barrier.deferred.size();
-        if (counts[lane] == 0 || counts[lane] > open ||
-            (must_stay_open && counts[lane] == barrier.pending)) {
-          warp.fail(FaultKind::kIllegalOperand, lane,
-                    text("arrives ", counts[lane], " times at a phase that awaits ", open));
-        }
+        barrier.settle(warp, lane);
+        const Word arrivals = expects ? 1 : counts[lane];
+        if (expects) barrier.expect(warp, lane, counts[lane]);
+        if (must_stay_open && arrivals == barrier.pending)
+          warp.fail(FaultKind::kIllegalOperand, lane, "a .noComplete arrival completes the phase");
         states[lane] = (barrier.pending << kPhaseBits) | field(barrier.phase, 0, kPhaseBits);
-        if (drops) barrier.expected -= counts[lane];
-        barrier.count_down(counts[lane]);
+        if (drops) barrier.expected -= arrivals;
+        barrier.arrive(warp, lane, arrivals);
       }
     });
-    warp.block().note_progress();
     warp.registers().write(state, lanes, states);
   };
 }
 
 // The operand names a phase, by an arrival's state or by parity. True once that phase is over.
-Action test_phase(Decoder& decoder) {
+Action test_phase(Decoder& decoder, bool may_sleep) {
   const bool parity = decoder.flag("parity");
   const Destination over = decoder.destination(0, kPredicate);
   const Address address = read_address(decoder, 1);
   const Source phase = decoder.source(2, parity ? kU32 : kU64);
+  if (may_sleep && decoder.operand_count() > 3) decoder.source(3, kU32);  // for how long
   return [=](Warp& warp, LaneMask lanes) {
     const Lanes phases = warp.read_defined(phase, lanes, "an mbarrier");
     Lanes results{};
-    for_each_barrier(warp, lanes, address, [&](Mbarrier& barrier, Word offset, LaneMask group) {
+    for_each_barrier(warp, lanes, address, [&](Mbarrier& barrier, const Place& at, LaneMask group) {
+      if (at.owner != &warp.block()) {
+        warp.fail(FaultKind::kIllegalOperand, first_lane(group),
+                  "a thread cannot wait at another block's mbarrier");
+      }
       LaneMask passed = 0;
       for (const unsigned lane : EachLane{group}) {
         results[lane] = field(phases[lane] ^ barrier.phase, 0, parity ? 1 : kPhaseBits) != 0;
         passed |= results[lane] << lane;
-        if (results[lane] == 0) warp.poll(lane, {offset, barrier.phase, barrier.pending});
+        if (results[lane] == 0) warp.poll(lane, {at.offset, barrier.phase, barrier.pending});
       }
-      warp.block().ordering().acquire(barrier.completed, warp.index(), passed);
+      warp.acquire(barrier.completed, passed);
+      if (passed != group && barrier.pending == 0) {
+        warp.block().cluster().note_spin({&warp, first_lane(group & ~passed), warp.pc(),
+                                          FaultKind::kByteCount, barrier.describe_bytes()});
+      }
     });
     warp.registers().write(over, lanes, results);
   };
@@ -176,12 +150,13 @@ Action test_phase(Decoder& decoder) {
 Action mbarrier(Decoder& decoder) {
   decoder.require(80, 70);
   const std::string_view operation =
-      decoder.required("init inval arrive arrive_drop test_wait try_wait pending_count");
+      decoder.required("init inval arrive arrive_drop expect_tx test_wait try_wait pending_count");
   if (operation == "init") return initialise(decoder);
   if (operation == "inval") return invalidate(decoder);
   if (operation.starts_with("arrive")) return arrive(decoder, operation == "arrive_drop");
+  if (operation == "expect_tx") return expect_bytes(decoder);
   if (operation == "try_wait") decoder.require(90);
-  if (operation.ends_with("wait")) return test_phase(decoder);
+  if (operation.ends_with("wait")) return test_phase(decoder, operation == "try_wait");
   return lanewise({decoder.destination(0, kU32)}, {decoder.source(1, decoder.type("b64"))},
                   [](Word state) { return state >> kPhaseBits; });
 }
@@ -190,6 +165,68 @@ constexpr Opcode kOpcodes[] = {{"mbarrier", mbarrier, &Class::barrier}};
 
 }  // namespace
 
+void Mbarrier::arrive(Warp& warp, unsigned lane, Word arrivals) {
+  const Word open = pending - deferred.size();
+  if (arrivals == 0 || arrivals > open) {
+    warp.fail(FaultKind::kIllegalOperand, lane,
+              text("arrives ", arrivals, " times at a phase that awaits ", open));
+  }
+  pending -= arrivals;
+  warp.block().note_progress();
+  if (pending == 0 && awaited_bytes == 0) settle(warp, lane);
+}
+
+void Mbarrier::expect(Warp& warp, unsigned lane, Word bytes) {
+  awaited_bytes += bytes;
+  if (awaited_bytes > kLargestCount) {
+    warp.fail(FaultKind::kByteCount, lane,
+              text("a phase awaits at most ", kLargestCount, " bytes, not ", awaited_bytes));
+  }
+}
+
+const Agent& Mbarrier::take_bytes(Warp& warp, Word bytes) {
+  sent_bytes += bytes;
+  warp.block().note_progress();
+  if (engine.id == 0) engine = warp.block().ordering().new_agent();
+  return engine;
+}
+
+void Mbarrier::settle(Warp& warp, unsigned lane) {
+  if (deferred.size() < pending || sent_bytes < awaited_bytes) return;
+  if (sent_bytes > awaited_bytes) warp.fail(FaultKind::kByteCount, lane, describe_bytes());
+  for (const Deferred& each : deferred) {
+    each.warp->block().state<AsyncCopies>().land_before(*each.warp, each.lane, each.copies);
+    each.warp->release(arrived, lane_bit(each.lane));
+  }
+  deferred.clear();
+  if (sent_bytes != 0) release(arrived, engine);
+  sent_bytes = awaited_bytes = 0;
+  pending = expected != 0 ? expected : kLargestCount;  // once all have dropped it, no phase ends
+  ++phase;
+  completed = arrived;
+}
+
+std::string Mbarrier::describe_bytes() const {
+  return text("the mbarrier's phase awaits ", awaited_bytes, " bytes, and its copies bring ",
+              sent_bytes);
+}
+
+Place locate_mbarrier(Warp& warp, unsigned lane, Space space, Word address) {
+  const Place place = Request(warp, Request::Kind::kUpdate, space, kBytes).locate(lane, address);
+  if (place.space != Space::kShared) {
+    warp.fail(FaultKind::kIllegalOperand, lane, "an mbarrier lives in shared memory");
+  }
+  return place;
+}
+
+Mbarrier& mbarrier_at(Warp& warp, unsigned lane, Block& owner, Word offset) {
+  owner.shared().accesses().check(warp, lane, offset, kBytes, {.strong = true, .pc = warp.pc()});
+  const auto found = owner.state<Mbarriers>().find(offset);
+  if (found == owner.state<Mbarriers>().end())
+    warp.fail(FaultKind::kUninitialised, lane, "no mbarrier has been initialised there");
+  return found->second;
+}
+
 Action arrive_after_copies(Decoder& decoder) {
   decoder.instruction().counter = &Class::barrier;
   decoder.required("arrive");
@@ -197,11 +234,11 @@ Action arrive_after_copies(Decoder& decoder) {
   const Address address = read_address(decoder, 0);
   return [=](Warp& warp, LaneMask lanes) {
     auto& copies = warp.block().state<AsyncCopies>();
-    for_each_barrier(warp, lanes, address, [&](Mbarrier& barrier, Word, LaneMask group) {
+    for_each_barrier(warp, lanes, address, [&](Mbarrier& barrier, const Place&, LaneMask group) {
       for (const unsigned lane : EachLane{group}) {
-        barrier.settle(warp.block());
+        barrier.settle(warp, lane);
         if (increments) ++barrier.pending;
-        if (barrier.pending == 0) {
+        if (barrier.expected == 0) {
           warp.fail(FaultKind::kIllegalOperand, lane, "every thread has dropped this mbarrier");
         }
         barrier.deferred.push_back({&warp, lane, copies.started(warp.thread(lane))});

@@ -17,7 +17,7 @@ struct Flags {
 MemoryOrder read_memory_order(Decoder& decoder) {
   const std::string_view semantics =
       decoder.optional("weak volatile relaxed acquire release acq_rel");
-  decoder.flag("cta gpu sys");
+  decoder.flag("cta cluster gpu sys");
   return {!semantics.empty() && semantics != "weak", is_among(semantics, "release acq_rel")};
 }
 
@@ -31,29 +31,26 @@ void read_cache_hints(Decoder& decoder, std::size_t position) {
   }
 }
 
-std::unique_lock<std::mutex> lock_if_strong(const MemoryOrder& order, Space space) {
-  static std::mutex mutex;
-  if (!order.strong || space == Space::kShared) return {};
-  return std::unique_lock(mutex);
-}
-
 void fence(Warp& warp, LaneMask lanes) {
   warp.block().state<Flags>().fenced[warp.index()] |= lanes;
 }
 
 void publish(Warp& warp, unsigned lane, const Place& place, const MemoryOrder& order) {
-  if (place.space != Space::kShared) return;
-  auto& flags = warp.block().state<Flags>();
-  if (order.releases || has_lane(flags.fenced[warp.index()], lane)) {
-    warp.block().ordering().release(flags.clocks[place.offset], warp.index(), lane_bit(lane));
+  if (!order.releases && !has_lane(warp.block().state<Flags>().fenced[warp.index()], lane)) return;
+  if (place.space == Space::kShared) {
+    warp.release(place.owner->state<Flags>().clocks[place.offset], lane_bit(lane));
+  } else if (place.space == Space::kGlobal) {
+    warp.block().cluster().global_log().publish(warp, lane, place.offset);
   }
 }
 
 void observe(Warp& warp, unsigned lane, const Place& place) {
-  if (place.space != Space::kShared) return;
-  const auto& clocks = warp.block().state<Flags>().clocks;
-  if (const auto found = clocks.find(place.offset); found != clocks.end()) {
-    warp.block().ordering().acquire(found->second, warp.index(), lane_bit(lane));
+  if (place.space == Space::kShared) {
+    const auto& clocks = place.owner->state<Flags>().clocks;
+    if (const auto found = clocks.find(place.offset); found != clocks.end())
+      warp.acquire(found->second, lane_bit(lane));
+  } else if (place.space == Space::kGlobal) {
+    warp.block().cluster().global_log().observe(warp, lane, place.offset);
   }
 }
 

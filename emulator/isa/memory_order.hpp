@@ -1,8 +1,6 @@
 // How accesses that are meant to synchronise do so: atomics, flags and fences.
 #pragma once
 
-#include <mutex>
-
 #include "isa/decoder.hpp"
 #include "machine/request.hpp"
 
@@ -19,12 +17,8 @@ MemoryOrder read_memory_order(Decoder& decoder);
 // Takes the hints to the caches, and the policy operand at `position` if one is announced.
 void read_cache_hints(Decoder& decoder, std::size_t position);
 
-// Blocks run on several host threads. Their strong accesses to global memory take turns, which
-// also orders the plain accesses around them.
-std::unique_lock<std::mutex> lock_if_strong(const MemoryOrder& order, Space space);
-
 // For the race check. A strong write that releases, or that follows a fence, leaves what the
-// thread has done with the shared word; a strong read of the word picks that up.
+// thread has done with the word; a strong read of the word picks that up.
 void fence(Warp& warp, LaneMask lanes);
 void publish(Warp& warp, unsigned lane, const Place& place, const MemoryOrder& order);
 void observe(Warp& warp, unsigned lane, const Place& place);

@@ -25,6 +25,9 @@ Action move(Decoder& decoder) {
   const unsigned inputs = pieces_of(1);
   const std::vector<Destination> to = decoder.destination_vector(0, outputs, piece(outputs));
   std::vector<Source> from = decoder.source_vector(1, inputs, piece(inputs));
+  Instruction& instruction = decoder.instruction();
+  instruction.is_copy =
+      inputs + outputs == 2 && instruction.reads.size() == 1 && instruction.writes.size() == 1;
   if (inputs == 1) return lanewise(to, from, [](Word a) { return a; }, kMovesFirst);
   from.resize(4);
   const auto join = [bits = piece(inputs).bits](Word a, Word b, Word c, Word d) {

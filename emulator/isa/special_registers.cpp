@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "machine/block.hpp"
+#include "machine/cluster.hpp"
 
 namespace twofour::emulator {
 namespace {
@@ -11,6 +11,16 @@ Dim3 tid(const Warp& warp, unsigned lane) { return warp.block().thread_index(war
 Dim3 ntid(const Warp& warp, unsigned) { return warp.block().launch().block; }
 Dim3 ctaid(const Warp& warp, unsigned) { return warp.block().index(); }
 Dim3 nctaid(const Warp& warp, unsigned) { return warp.block().launch().grid; }
+Dim3 cluster_nctaid(const Warp& warp, unsigned) { return warp.block().launch().cluster; }
+Dim3 nclusterid(const Warp& warp, unsigned) { return warp.block().launch().clusters(); }
+
+Dim3 cluster_ctaid(const Warp& warp, unsigned) {
+  return warp.block().launch().cluster.point(warp.block().rank());
+}
+
+Dim3 clusterid(const Warp& warp, unsigned) {
+  return warp.block().launch().clusters().point(warp.block().cluster().number());
+}
 
 template <Dim3 (*kPoint)(const Warp&, unsigned), Word Dim3::* kAxis>
 Word along(const Warp& warp, unsigned lane) {
@@ -38,6 +48,21 @@ constexpr Entry kRegisters[] = {
     {"%nctaid.x", along<nctaid, &Dim3::x>},
     {"%nctaid.y", along<nctaid, &Dim3::y>},
     {"%nctaid.z", along<nctaid, &Dim3::z>},
+    {"%cluster_ctaid.x", along<cluster_ctaid, &Dim3::x>},
+    {"%cluster_ctaid.y", along<cluster_ctaid, &Dim3::y>},
+    {"%cluster_ctaid.z", along<cluster_ctaid, &Dim3::z>},
+    {"%cluster_nctaid.x", along<cluster_nctaid, &Dim3::x>},
+    {"%cluster_nctaid.y", along<cluster_nctaid, &Dim3::y>},
+    {"%cluster_nctaid.z", along<cluster_nctaid, &Dim3::z>},
+    {"%clusterid.x", along<clusterid, &Dim3::x>},
+    {"%clusterid.y", along<clusterid, &Dim3::y>},
+    {"%clusterid.z", along<clusterid, &Dim3::z>},
+    {"%nclusterid.x", along<nclusterid, &Dim3::x>},
+    {"%nclusterid.y", along<nclusterid, &Dim3::y>},
+    {"%nclusterid.z", along<nclusterid, &Dim3::z>},
+    {"%cluster_ctarank", [](const Warp& warp, unsigned) -> Word { return warp.block().rank(); }},
+    {"%cluster_nctarank",
+     [](const Warp& warp, unsigned) { return warp.block().launch().cluster.volume(); }},
     {"WARP_SZ", [](const Warp&, unsigned) -> Word { return kWarpSize; }},
     {"%laneid", [](const Warp&, unsigned lane) -> Word { return lane; }},
     {"%warpid", [](const Warp& warp, unsigned) -> Word { return warp.index(); }},
@@ -59,17 +84,8 @@ constexpr Entry kRegisters[] = {
 };
 
 constexpr std::string_view kUnemulatedPrefixes[] = {
-    "%envreg",
-    "%reserved_smem",
-    "%total_smem",
-    "%aggr_smem",
-    "%cluster",
-    "%ncluster",
-    "%gridid",
-    "%nwarpid",
-    "%clock_hi",
-    "%globaltimer_",
-    "%is_explicit_cluster",
+    "%envreg",  "%reserved_smem", "%total_smem",   "%aggr_smem",           "%gridid",
+    "%nwarpid", "%clock_hi",      "%globaltimer_", "%is_explicit_cluster",
 };
 
 Word refuse(const Warp& warp, unsigned lane) {

@@ -1,4 +1,4 @@
-// Shuffles, votes, matches and reductions. None of them orders memory.
+// Shuffles, votes, matches, reductions and elections. None of them orders memory.
 #include "isa/families.hpp"
 #include "machine/warp.hpp"
 
@@ -116,6 +116,20 @@ Action reduce(Decoder& decoder) {
   return meeting_of(decoder, type, 2, from_all_offers({decoder.destination(0, type)}, result));
 }
 
+// The lowest member is the leader.
+Action elect(Decoder& decoder) {
+  decoder.required("sync");
+  const std::vector<Destination> to = decoder.destination_pair(0, kU32);
+  const Source members = decoder.source(1, kU32);
+  const Warp::Finish finish = [=](Warp& warp, LaneMask lanes, const Warp::Meeting& meeting) {
+    Lanes is_leader{};
+    is_leader[first_lane(meeting.members)] = 1;
+    warp.registers().write(to[0], lanes, warp.read({kU32, first_lane(meeting.members)}));
+    warp.registers().write(to[1], lanes, is_leader);
+  };
+  return [=](Warp& warp, LaneMask lanes) { warp.meet(lanes, members, {}, finish); };
+}
+
 Action active_mask(Decoder& decoder) {
   const Destination to = decoder.destination(0, decoder.type("b32"));
   return [=](Warp& warp, LaneMask lanes) {
@@ -124,11 +138,9 @@ Action active_mask(Decoder& decoder) {
 }
 
 constexpr Opcode kOpcodes[] = {
-    {"shfl", shuffle, &Class::warp},
-    {"vote", vote, &Class::warp},
-    {"match", match, &Class::warp},
-    {"redux", reduce, &Class::warp},
-    {"activemask", active_mask, &Class::warp},
+    {"shfl", shuffle, &Class::warp}, {"vote", vote, &Class::warp},
+    {"match", match, &Class::warp},  {"redux", reduce, &Class::warp},
+    {"elect", elect, &Class::warp},  {"activemask", active_mask, &Class::warp},
 };
 
 }  // namespace

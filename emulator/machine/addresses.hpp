@@ -40,4 +40,18 @@ inline constexpr Word kDynamicSharedAddress = kSharedSlotBytes;
 inline constexpr Word kFirstStaticSlot = 2;
 inline constexpr Word kMostSharedVariables = 2000;
 
+// A shared address in a certain block of the cluster:  | 1 | rank, 4 bits | address, 27 bits |
+inline constexpr unsigned kRankShift = 27;
+inline constexpr Word kHasRank = Word{1} << 31U;
+
+constexpr Word with_rank(Word address, Word rank) {
+  return kHasRank | rank << kRankShift | field(address, 0, kRankShift);
+}
+constexpr Word rank_of(Word address, Word own) {
+  return address / kHasRank == 1 ? field(address, kRankShift, 4) : own;
+}
+constexpr Word without_rank(Word address) {
+  return address / kHasRank == 1 ? field(address, 0, kRankShift) : address;
+}
+
 }  // namespace twofour::emulator

@@ -33,7 +33,7 @@ void Barriers::arrive(Warp& warp, LaneMask lanes, const Arrival& arrival) {
   for (const unsigned each : EachLane{lanes}) warp.forget_store(each);
   barrier.arrived[warp.index()] |= lanes;
   barrier.votes += arrival.votes;
-  if (barrier.threads != 0) block.ordering().release(barrier.clock, warp.index(), lanes);
+  if (barrier.threads != 0) warp.release(barrier.clock, lanes);
   if (arrival.waits) {
     barrier.waiters.push_back({&warp, lanes, arrival.finish});
     warp.suspend(lanes);
@@ -84,12 +84,12 @@ void Barriers::check_none_went_around(const Barrier& barrier, Block& block) {
 void Barriers::release(Barrier& barrier, Block& block) {
   if (barrier.threads == 0) {
     check_none_went_around(barrier, block);
-    block.ordering().synchronize_block();
+    block.synchronize();
   }
   unsigned threads = 0;
   for (const LaneMask lanes : barrier.arrived) threads += lane_count(lanes);
   for (const Waiter& waiter : barrier.waiters) {
-    block.ordering().acquire(barrier.clock, waiter.warp->index(), waiter.lanes);
+    waiter.warp->acquire(barrier.clock, waiter.lanes);
     if (waiter.finish) (*waiter.finish)(*waiter.warp, waiter.lanes, threads, barrier.votes);
     waiter.warp->resume(waiter.lanes);
   }

@@ -15,29 +15,20 @@
 
 namespace twofour::emulator {
 
+class Cluster;
+
 class Block {
  public:
-  Block(const Launch& launch, Word number);
+  Block(Cluster& cluster, unsigned rank);
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
 
-  enum class Outcome {
-    kFinished,
-    kAdvanced,  // it got somewhere, and now only spins
-    kStalled,   // it did nothing but spin
-  };
-
-  // Gives the warps turns until they finish, or seem only to spin.
-  Outcome run();
-
-  // The same, when no other block can move: kStalled is now a deadlock, so it takes more proof.
-  Outcome run_last_chance();
-  [[noreturn]] void fail_spinning();
-
+  Cluster& cluster() const { return cluster_; }
   const Launch& launch() const { return launch_; }
   const Kernel& kernel() const { return *launch_.kernel; }
-  Word number() const { return number_; }
-  Dim3 index() const { return launch_.grid.point(number_); }
+  unsigned rank() const { return rank_; }
+  Word number() const;  // in the order of starting
+  Dim3 index() const;
   Dim3 thread_index(unsigned thread) const { return launch_.block.point(thread); }
 
   std::span<Warp> warps() { return warps_; }
@@ -63,31 +54,42 @@ class Block {
     if (++counters_.instructions.total > launch_.budget) fail_over_budget(warp, lane);
   }
 
-  // Something has happened that a spinning thread might be waiting for.
-  void note_progress() { progressed_ = true; }
-  void note_spin(const Warp& warp, unsigned lane);
+  void note_progress();
+
+  // All that any of its threads has done or seen, each now has seen.
+  void synchronize();
+
+  // Shared memory ends with its block, so another block's access has to come before that end.
+  void check_alive(const Warp& visitor, unsigned lane) const;
+  void note_visit(const Warp& visitor, unsigned lane);
+
+  // `check` is given the last warp to exit.
+  void at_exit(std::function<void(const Warp&)> check) { exit_checks_.push_back(std::move(check)); }
+  void note_exit(const Warp& warp);
+
+  Clock past();
 
  private:
-  Outcome run(unsigned patience);
-  Word fingerprint();
-  void give_turn(Warp& warp);
+  struct Visit {
+    Time time;
+    unsigned pc;
+  };
+
+  bool is_alive() const;
   [[noreturn]] void fail_over_budget(const Warp& warp, unsigned lane) const;
 
+  Cluster& cluster_;
   const Launch& launch_;
-  Word number_;
-  Ordering ordering_;
+  unsigned rank_;
+  Ordering& ordering_;
   SharedMemory shared_;
   TrackedBytes local_;
   Barriers barriers_;
   std::vector<Warp> warps_;
   std::map<std::type_index, std::shared_ptr<void>> states_;
+  std::map<unsigned, Visit> visits_;  // the last of each thread, by its id
+  std::vector<std::function<void(const Warp&)>> exit_checks_;
   Counters counters_;
-
-  // Of the current round.
-  bool progressed_ = false;
-  bool spun_ = false;
-  unsigned spinner_ = 0;
-  unsigned spinner_pc_ = 0;
 };
 
 }  // namespace twofour::emulator

@@ -16,14 +16,15 @@ struct Field {
 using Instructions = Counters::Instructions;
 
 constexpr Field<Instructions> kInstructionFields[] = {
-    {"total", &Instructions::total},       {"integer", &Instructions::integer},
-    {"floating", &Instructions::floating}, {"conversion", &Instructions::conversion},
-    {"move", &Instructions::move},         {"control", &Instructions::control},
-    {"barrier", &Instructions::barrier},   {"warp", &Instructions::warp},
-    {"load", &Instructions::load},         {"store", &Instructions::store},
-    {"atomic", &Instructions::atomic},     {"cp_async", &Instructions::cp_async},
-    {"ldmatrix", &Instructions::ldmatrix}, {"mma", &Instructions::mma},
-    {"mma_sp", &Instructions::mma_sp},
+    {"total", &Instructions::total},         {"integer", &Instructions::integer},
+    {"floating", &Instructions::floating},   {"conversion", &Instructions::conversion},
+    {"move", &Instructions::move},           {"control", &Instructions::control},
+    {"barrier", &Instructions::barrier},     {"warp", &Instructions::warp},
+    {"load", &Instructions::load},           {"store", &Instructions::store},
+    {"atomic", &Instructions::atomic},       {"cp_async", &Instructions::cp_async},
+    {"ldmatrix", &Instructions::ldmatrix},   {"mma", &Instructions::mma},
+    {"mma_sp", &Instructions::mma_sp},       {"bulk_copy", &Instructions::bulk_copy},
+    {"async_mma", &Instructions::async_mma},
 };
 
 constexpr Field<Counters::Global> kGlobalFields[] = {

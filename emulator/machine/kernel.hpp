@@ -50,6 +50,11 @@ struct Instruction {
   bool falls_through = true;
   unsigned rank = 0;  // of diverged lanes, those at the lowest rank run first
   const ptx::Statement* statement = nullptr;
+
+  // The registers that it names, for RegisterHolds.
+  std::vector<unsigned> reads;
+  std::vector<unsigned> writes;
+  bool is_copy = false;
 };
 
 // A named range of an address space.
@@ -68,7 +73,10 @@ struct Kernel {
   std::vector<Region> shared_variables;
   Word parameter_bytes = 0;
   Word shared_bytes = 0;  // static only
+  Word dynamic_offset = 0;
   Word local_bytes = 0;
+  bool has_agents = false;
+  bool holds_registers = false;
 };
 
 // Ranks the instructions so that diverged lanes meet again as early as they can.

@@ -1,4 +1,4 @@
-// Blocks start in order and run on a few host threads. One that spins on global memory is parked
+// Clusters start in order and run on a few host threads. One that spins on global memory is parked
 // so that others can run, up to as many as the device would hold at once.
 #include "machine/launch.hpp"
 
@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "base/text.hpp"
-#include "machine/block.hpp"
+#include "machine/cluster.hpp"
 
 namespace twofour::emulator {
 namespace {
@@ -39,7 +39,7 @@ class GridScheduler {
   Counters result() {
     if (fault_) std::rethrow_exception(fault_);
     if (!parked_.empty()) {
-      std::ranges::min_element(parked_, {}, &Job::number)->block->fail_spinning();
+      std::ranges::min_element(parked_, {}, &Job::number)->cluster->fail_spinning();
     }
     return counters_;
   }
@@ -47,12 +47,12 @@ class GridScheduler {
  private:
   struct Job {
     Word number = 0;
-    std::unique_ptr<Block> block;
+    std::unique_ptr<Cluster> cluster;
     Word version = 0;  // of global memory when it last ran
     bool last_chance = false;
   };
 
-  // A block that has finished may be what a parked one waits for. A block that has been parked
+  // A cluster that has finished may be what a parked one waits for. A cluster that has been parked
   // more likely waits for one that has not started.
   bool choose(Job& job, bool last_finished) {
     if (fault_) return false;
@@ -65,7 +65,9 @@ class GridScheduler {
       return true;
     };
     const bool can_start =
-        started_ < launch_.grid.volume() && running_ + parked_.size() < launch_.resident_blocks;
+        started_ < launch_.clusters().volume() &&
+        running_ + parked_.size() <
+            std::max<Word>(launch_.resident_blocks / launch_.cluster.volume(), 1);
     const auto may_wake = [&](const Job& parked) { return parked.version != version_; };
     if ((last_finished || !can_start) && unpark(may_wake, false)) return true;
     if (can_start) {
@@ -76,28 +78,28 @@ class GridScheduler {
     return running_ == 0 && unpark(untried, true);
   }
 
-  // True if the block has finished.
+  // True if the cluster has finished.
   bool execute(Job& job, std::unique_lock<std::mutex>& lock) {
     job.version = version_;
     ++running_;
     lock.unlock();
-    Block::Outcome outcome = Block::Outcome::kStalled;
+    Cluster::Outcome outcome = Cluster::Outcome::kStalled;
     std::exception_ptr fault;
     try {
-      if (!job.block) job.block = std::make_unique<Block>(launch_, job.number);
-      outcome = job.last_chance ? job.block->run_last_chance() : job.block->run();
+      if (!job.cluster) job.cluster = std::make_unique<Cluster>(launch_, job.number, global_log_);
+      outcome = job.last_chance ? job.cluster->run_last_chance() : job.cluster->run();
     } catch (...) {
       fault = std::current_exception();
     }
     lock.lock();
     --running_;
-    if (fault && (!fault_ || job.number < faulty_block_)) {
+    if (fault && (!fault_ || job.number < faulty_cluster_)) {
       fault_ = fault;
-      faulty_block_ = job.number;
+      faulty_cluster_ = job.number;
     }
-    if (outcome != Block::Outcome::kStalled) ++version_;
-    if (outcome == Block::Outcome::kFinished) {
-      accumulate(counters_, job.block->counters());
+    if (outcome != Cluster::Outcome::kStalled) ++version_;
+    if (outcome == Cluster::Outcome::kFinished) {
+      for (Block& block : job.cluster->blocks()) accumulate(counters_, block.counters());
       return true;
     }
     parked_.push_back(std::move(job));
@@ -105,6 +107,7 @@ class GridScheduler {
   }
 
   const Launch& launch_;
+  GlobalLog global_log_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Job> parked_;
@@ -113,7 +116,7 @@ class GridScheduler {
   Word version_ = 0;
   Counters counters_;
   std::exception_ptr fault_;
-  Word faulty_block_ = 0;
+  Word faulty_cluster_ = 0;
 };
 
 // The caller may flush subnormals or round otherwise; the kernel's arithmetic must not.
@@ -131,6 +134,19 @@ std::string to_string(const Dim3& point) {
   return text("(", point.x, ",", point.y, ",", point.z, ")");
 }
 
+Dim3 Launch::block_index(Word cluster_number, Word rank) const {
+  const Dim3 outer = clusters().point(cluster_number);
+  const Dim3 inner = cluster.point(rank);
+  return {outer.x * cluster.x + inner.x, outer.y * cluster.y + inner.y,
+          outer.z * cluster.z + inner.z};
+}
+
+std::string Launch::describe_thread(Word cluster_number, unsigned id) const {
+  const unsigned threads = block_warps() * kWarpSize;
+  return text("thread ", to_string(block.point(id % threads)), " of block ",
+              to_string(block_index(cluster_number, id / threads)));
+}
+
 void Launch::set_arguments(void* const* arguments) {
   parameters.resize(kernel->parameter_bytes);
   for (const Region& parameter : kernel->parameters) {
@@ -143,7 +159,7 @@ Counters run(const Launch& launch) {
   GridScheduler scheduler(launch);
   {
     std::vector<std::jthread> workers;
-    while (workers.size() + 1 < std::min(launch.host_threads, launch.grid.volume())) {
+    while (workers.size() + 1 < std::min(launch.host_threads, launch.clusters().volume())) {
       workers.emplace_back([&] { work_in_default_environment(scheduler); });
     }
     work_in_default_environment(scheduler);

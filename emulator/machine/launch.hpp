@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <vector>
 
+#include "base/fault.hpp"
 #include "machine/global_memory.hpp"
 #include "machine/kernel.hpp"
 
@@ -29,14 +31,24 @@ struct Launch {
   const Kernel* kernel = nullptr;
   const GlobalMemory* memory = nullptr;
   Dim3 grid;
+  Dim3 cluster;  // it divides the grid
   Dim3 block;
   Word dynamic_shared_bytes = 0;
   std::vector<std::byte> parameters;
 
+  unsigned device = 0;  // 89 for sm_89
   Word multiprocessors = 1;
   Word resident_blocks = 1;      // how many the device holds at once, waiting for each other
   Word budget = kDefaultBudget;  // warp instructions, for each block
   Word host_threads = 1;
+
+  // If set, it is told of each race, one at a time, and the kernel goes on.
+  std::function<void(const Fault&)> report_race;
+
+  unsigned block_warps() const { return round_up(block.volume(), kWarpSize) / kWarpSize; }
+  Dim3 clusters() const { return {grid.x / cluster.x, grid.y / cluster.y, grid.z / cluster.z}; }
+  Dim3 block_index(Word cluster_number, Word rank) const;
+  std::string describe_thread(Word cluster_number, unsigned id) const;
 
   // Copies the arguments, one pointer for each of the kernel's parameters.
   void set_arguments(void* const* arguments);

@@ -36,6 +36,15 @@ Word load_as(const std::byte* from) {
   return value;
 }
 
+void check_access(Warp& warp, unsigned lane, const Place& place, Word length, Access access) {
+  access.pc = warp.pc();
+  if (place.space == Space::kShared) {
+    place.owner->shared().accesses().check(warp, lane, place.offset, length, access);
+  } else if (place.space == Space::kGlobal) {
+    warp.block().cluster().global_log().check(warp, lane, place.offset, length, access);
+  }
+}
+
 }  // namespace
 
 Place Request::locate(unsigned lane, Word address, Word length) {
@@ -53,6 +62,7 @@ Place Request::locate(unsigned lane, Word address, Word length) {
   offsets_[lane] = place.offset;
   if (place.space == Space::kShared) shared_lanes_ |= lane_bit(lane);
   if (place.space == Space::kGlobal) {
+    if (!lock_) lock_ = warp_.block().cluster().global_log().lock();
     global_lanes_ |= lane_bit(lane);
     global_bytes_ += length;
   }
@@ -64,10 +74,13 @@ Place Request::find(Space space, unsigned lane, Word address, Word length) {
   Block& block = warp_.block();
   const auto within = [&](Word size) { return address < size && length <= size - address; };
   if (space == Space::kShared) {
-    const Word offset = block.shared().locate(address, length);
-    if (offset == SharedMemory::kOutside) return {};
-    TrackedBytes& bytes = block.shared().bytes();
-    return {space, offset, &bytes.data[offset], &bytes.undefined[offset]};
+    const Word rank = rank_of(address, block.rank());
+    const Word offset = block.shared().locate(without_rank(address), length);
+    if (offset == SharedMemory::kOutside || rank >= block.cluster().blocks().size()) return {};
+    Block& owner = block.cluster().blocks()[rank];
+    if (&owner != &block) owner.note_visit(warp_, lane);
+    TrackedBytes& bytes = owner.shared().bytes();
+    return {space, offset, &bytes.data[offset], &bytes.undefined[offset], &owner};
   }
   if (space == Space::kLocal) {
     const Word frame = block.kernel().local_bytes;
@@ -96,7 +109,9 @@ void Request::fail(FaultKind kind, Space space, unsigned lane, Word address, Wor
   };
   std::string place;
   if (space == Space::kShared) {
-    place = block.shared().describe_address(address);
+    place = block.shared().describe_address(without_rank(address));
+    if (address != without_rank(address))
+      place += text(" in the block of rank ", rank_of(address, 0));
   } else if (space == Space::kLocal) {
     place = offset_in("the thread's local memory", block.kernel().local_bytes);
   } else if (space == Space::kParameter) {
@@ -176,26 +191,21 @@ void load_lane(const Warp& warp, unsigned lane, const Place& place, Word length,
   }
 }
 
-void check_read(Warp& warp, unsigned lane, const Place& place, Word length, SharedAccess access) {
-  if (place.space != Space::kShared) return;
-  access.pc = warp.pc();
-  warp.block().shared().check(warp, lane, place.offset, length, access);
+void check_read(Warp& warp, unsigned lane, const Place& place, Word length, Access access) {
+  check_access(warp, lane, place, length, access);
 }
 
 void store(Warp& warp, unsigned lane, const Place& place, Word length, const Payload& payload,
-           SharedAccess access) {
+           Access access) {
   if (!place.undefined && payload.undefined != decltype(payload.undefined){}) {
     warp.fail_undefined(lane, payload.origin, "global memory");
   }
   const bool redundant =
       std::memcmp(place.data, payload.data.data(), length) == 0 &&
       (!place.undefined || std::memcmp(place.undefined, payload.undefined.data(), length) == 0);
-  if (place.space == Space::kShared) {
-    access.kind = SharedAccess::Kind::kWrite;
-    access.redundant = redundant;
-    access.pc = warp.pc();
-    warp.block().shared().check(warp, lane, place.offset, length, access);
-  }
+  access.kind = Access::Kind::kWrite;
+  access.redundant = redundant;
+  check_access(warp, lane, place, length, access);
   if (place.space != Space::kLocal) {
     warp.note_store(lane);
     if (!redundant) warp.block().note_progress();

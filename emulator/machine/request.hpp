@@ -4,8 +4,9 @@
 
 #include <array>
 #include <cstddef>
+#include <mutex>
 
-#include "machine/block.hpp"
+#include "machine/cluster.hpp"
 
 namespace twofour::emulator {
 
@@ -15,9 +16,10 @@ struct Place {
   Word offset = 0;  // in shared memory; else the address
   std::byte* data = nullptr;
   std::byte* undefined = nullptr;  // null where every bit is always defined
+  Block* owner = nullptr;          // of shared memory
 
   Place advanced(Word bytes) const {
-    return {space, offset + bytes, data + bytes, undefined ? undefined + bytes : nullptr};
+    return {space, offset + bytes, data + bytes, undefined ? undefined + bytes : nullptr, owner};
   }
 };
 
@@ -48,6 +50,7 @@ class Request {
   Space space_;
   Word bytes_;
   const Allocation* allocation_ = nullptr;  // the last one used
+  std::unique_lock<std::mutex> lock_;       // of the global log
   Lanes offsets_;
   LaneMask global_lanes_ = 0;
   LaneMask shared_lanes_ = 0;
@@ -73,10 +76,9 @@ Word load_word(const std::byte* from, Word length);
 void load_lane(const Warp& warp, unsigned lane, const Place& place, Word length, Lanes& values,
                Undefined& undefined, unsigned shift = 0);
 
-// Both look for races, in shared memory.
-void check_read(Warp& warp, unsigned lane, const Place& place, Word length,
-                SharedAccess access = {});
+// Both look for races. The Request that located the place is still alive.
+void check_read(Warp& warp, unsigned lane, const Place& place, Word length, Access access = {});
 void store(Warp& warp, unsigned lane, const Place& place, Word length, const Payload& payload,
-           SharedAccess access = {});
+           Access access = {});
 
 }  // namespace twofour::emulator

@@ -1,9 +1,10 @@
 #include "machine/warp.hpp"
 
 #include <algorithm>
+#include <mutex>
 
 #include "base/text.hpp"
-#include "machine/block.hpp"
+#include "machine/cluster.hpp"
 
 namespace twofour::emulator {
 namespace {
@@ -18,7 +19,9 @@ Warp::Warp(Block& block, unsigned index, LaneMask lanes)
     : block_(&block),
       code_(&block.kernel().code),
       index_(index),
+      id_(block.rank() * block.launch().block_warps() + index),
       registers_(block.kernel().registers),
+      holds_(block.kernel().holds_registers ? block.kernel().registers : 0),
       launched_(lanes),
       live_(lanes) {
   last_stores_.fill(kNoStore);
@@ -67,7 +70,10 @@ void Warp::run_path(LaneMask path, unsigned rival_rank) {
     if (current.convergence != Convergence::kAny && !gather(path)) return;
     block_->count(*this, first_lane(path));
     redirected_ = 0;
-    if (const LaneMask lanes = guarded(path)) current.run(*this, lanes);
+    if (const LaneMask lanes = guarded(path)) {
+      if (block_->kernel().holds_registers) holds_.check(*this);
+      current.run(*this, lanes);
+    }
     if (redirected_ != 0 || (yielded_ & path) != 0) return move(path & ~redirected_, pc_ + 1);
     ++pc_;
   } while (instruction().rank < rival_rank);
@@ -135,6 +141,17 @@ Lanes Warp::read_defined(const Source& from, LaneMask lanes, std::string_view us
   return read(from);
 }
 
+Word Warp::read_uniform(const Source& from, LaneMask lanes, std::string_view use) const {
+  const Lanes values = read_defined(from, lanes, use);
+  for (const unsigned lane : EachLane{lanes}) {
+    if (values[lane] == values[first_lane(lanes)]) continue;
+    const bool at_barrier = instruction().counter == &Counters::Instructions::barrier;
+    fail(at_barrier ? FaultKind::kDivergentBarrier : FaultKind::kDivergentInstruction, lane,
+         "the lanes of a warp give different operands");
+  }
+  return values[first_lane(lanes)];
+}
+
 Lanes Warp::addresses(const Address& address, LaneMask lanes) const {
   Lanes result = read_defined(address.base, lanes, "an address");
   const Word mask = low_bits(address.space == Space::kShared ? 32 : address.base.type.bits);
@@ -155,9 +172,8 @@ void Warp::exit(LaneMask lanes) {
   jump(lanes, pc_);
   live_ &= ~lanes;
   gathering_ = 0;  // they may have been waiting for these lanes: let them look again
-  block_->note_progress();
   finish_meetings();
-  block_->barriers().release_complete(*block_);
+  block_->note_exit(*this);
 }
 
 void Warp::suspend(LaneMask lanes) {
@@ -176,11 +192,26 @@ void Warp::poll(unsigned lane, const Observation& observation) {
   Observation& last = observations_[pc_][lane];
   if (last == observation) {
     yield(lane_bit(lane));
-    block_->note_spin(*this, lane);
+    block_->cluster().note_spin({this, lane, pc_});
   } else {
     block_->note_progress();
   }
   last = observation;
+}
+
+void Warp::retry(LaneMask lanes, std::string cause) {
+  jump(lanes, pc_);
+  yield(lanes);
+  block_->cluster().note_spin(
+      {this, first_lane(lanes), pc_, FaultKind::kDeadlock, std::move(cause)});
+}
+
+void Warp::release(Clock& clock, LaneMask lanes) const {
+  block_->ordering().release(clock, id_, lanes);
+}
+
+void Warp::acquire(const Clock& clock, LaneMask lanes) const {
+  block_->ordering().acquire(clock, id_, lanes);
 }
 
 void Warp::meet(LaneMask lanes, const Source& members, const Source& offer, const Finish& finish) {
@@ -227,11 +258,25 @@ void Warp::finish_meetings() {
 }
 
 void Warp::fail(FaultKind kind, unsigned lane, const std::string& detail) const {
+  throw fault(kind, lane, detail);
+}
+
+void Warp::race(FaultKind kind, unsigned lane, unsigned earlier_pc,
+                const std::function<std::string()>& detail) const {
+  const Launch& launch = block_->launch();
+  if (!launch.report_race) fail(kind, lane, detail());
+  if (!block_->cluster().is_new_race(pc_, earlier_pc)) return;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  launch.report_race(fault(kind, lane, detail()));
+}
+
+Fault Warp::fault(FaultKind kind, unsigned lane, const std::string& detail) const {
   const Kernel& kernel = block_->kernel();
-  throw Fault(kind, text(detail, "\n  kernel ", demangle(kernel.function->name), "\n  block ",
-                         to_string(block_->index()), ", thread ",
-                         to_string(block_->thread_index(thread(lane))), "\n  ",
-                         kernel.module->describe(*instruction().statement)));
+  return Fault(kind, text(detail, "\n  kernel ", demangle(kernel.function->name), "\n  block ",
+                          to_string(block_->index()), ", thread ",
+                          to_string(block_->thread_index(thread(lane))), "\n  ",
+                          kernel.module->describe(*instruction().statement)));
 }
 
 void Warp::fail_undefined(unsigned lane, unsigned origin, std::string_view use) const {

@@ -14,6 +14,8 @@
 
 #include "base/fault.hpp"
 #include "machine/kernel.hpp"
+#include "machine/ordering.hpp"
+#include "machine/register_holds.hpp"
 #include "machine/registers.hpp"
 
 namespace twofour::emulator {
@@ -27,6 +29,9 @@ class Warp {
   Block& block() const { return *block_; }
   unsigned index() const { return index_; }
   unsigned thread(unsigned lane) const { return index_ * kWarpSize + lane; }
+  // The same two, counted over the cluster.
+  unsigned id() const { return id_; }
+  unsigned id(unsigned lane) const { return id_ * kWarpSize + lane; }
   LaneMask live() const { return live_; }
   LaneMask exited() const { return launched_ & ~live_; }
   LaneMask ready() const { return live_ & ~suspended_ & ~gathering_; }
@@ -42,11 +47,14 @@ class Warp {
   // Operands
 
   Registers& registers() { return registers_; }
+  RegisterHolds& holds() { return holds_; }
   void read(const Source& from, Lanes& values) const;
   Lanes read(const Source& from) const;
 
   // For values that decide something; `use` completes "it reaches ...".
   Lanes read_defined(const Source& from, LaneMask lanes, std::string_view use) const;
+  // For one that must also be the same in all the lanes.
+  Word read_uniform(const Source& from, LaneMask lanes, std::string_view use) const;
   Lanes addresses(const Address& address, LaneMask lanes) const;
 
   // Control
@@ -58,9 +66,16 @@ class Warp {
   void yield(LaneMask lanes);
 
   // A lane has looked at something that it may be waiting for. Seeing the same `observation` at
-  // the same instruction again is taken as spinning: the lane yields, and the block takes note.
+  // the same instruction again is taken as spinning: the lane yields, and the cluster takes note.
   using Observation = std::array<Word, 3>;  // an address, a value and the like
   void poll(unsigned lane, const Observation& observation);
+
+  // The lanes execute this instruction again, once other warps have had a turn.
+  void retry(LaneMask lanes, std::string cause = {});
+
+  // As in Ordering.
+  void release(Clock& clock, LaneMask lanes) const;
+  void acquire(const Clock& clock, LaneMask lanes) const;
 
   // Suspends each lane until all the live lanes in its `members` have come to an instruction of
   // the same spelling, each with an `offer`. Then `finish` runs for the lanes of this instruction.
@@ -84,6 +99,10 @@ class Warp {
   [[noreturn]] void fail(FaultKind kind, unsigned lane, const std::string& detail) const;
   [[noreturn]] void fail_undefined(unsigned lane, unsigned origin, std::string_view use) const;
 
+  // Fails, unless the launch reports races and goes on.
+  void race(FaultKind kind, unsigned lane, unsigned earlier_pc,
+            const std::function<std::string()>& detail) const;
+
   // Outside a turn, at the instruction where the lane stands.
   [[noreturn]] void fail_waiting(FaultKind kind, unsigned lane, const std::string& detail);
 
@@ -95,6 +114,7 @@ class Warp {
     const Finish* finish;
   };
 
+  Fault fault(FaultKind kind, unsigned lane, const std::string& detail) const;
   void run_path(LaneMask path, unsigned rival_rank);
   bool gather(LaneMask& path);
   LaneMask guarded(LaneMask path) const;
@@ -105,7 +125,9 @@ class Warp {
   Block* block_;
   const std::vector<Instruction>* code_;
   unsigned index_;
+  unsigned id_;
   Registers registers_;
+  RegisterHolds holds_;
 
   unsigned pc_ = 0;
   std::array<unsigned, kWarpSize> pcs_{};  // stale for the lanes that are running

@@ -55,6 +55,7 @@ class Parser {
         if (c >= '0' && c <= '9') module_.target = module_.target * 10 + (c - '0');
       }
     }
+    module_.is_specific = target.ends_with('a');
     if (module_.target == 0) lexer_.fail_expecting("a target such as sm_80");
     lexer_.take();
     while (lexer_.accept(",")) lexer_.expect(kName, "a target option");
@@ -139,9 +140,11 @@ class Parser {
         function.max_threads = block[0] * block[1] * block[2];
       } else if (lexer_.accept(".reqntid")) {
         function.required_block = parse_block_shape();
-      } else if (lexer_.accept(".minnctapersm .maxnctapersm .maxnreg")) {
-        count();  // advice to the register allocator
-      } else if (!lexer_.accept(".noreturn") && !parse_annotation()) {
+      } else if (lexer_.accept(".reqnctapercluster")) {
+        function.required_cluster = parse_block_shape();
+      } else if (lexer_.accept(".minnctapersm .maxnctapersm .maxnreg .maxclusterrank")) {
+        count();  // advice to the assembler
+      } else if (!lexer_.accept(".noreturn .explicitcluster") && !parse_annotation()) {
         refuse("this directive");
       }
     }

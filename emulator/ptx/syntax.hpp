@@ -81,13 +81,15 @@ struct Function {
   std::vector<Statement> body;           // ends with the `ret` that the closing brace implies
   Word max_threads = 0;                  // zero if not stated
   std::array<Word, 3> required_block{};  // zeros if not stated
+  std::array<Word, 3> required_cluster{};
 };
 
 struct Module {
   std::string origin;  // what messages call it
   std::string source;
-  unsigned version = 0;  // 85 for PTX 8.5
-  unsigned target = 0;   // 80 for sm_80
+  unsigned version = 0;      // 85 for PTX 8.5
+  unsigned target = 0;       // 80 for sm_80
+  bool is_specific = false;  // as for sm_90a, which no other GPU runs
   std::vector<Variable> variables;
   std::map<std::string, Function> functions;  // definitions only
   std::map<Word, std::string> files;

@@ -41,6 +41,7 @@ constexpr ErrorText kErrors[] = {
     TWOFOUR_ERROR(cudaErrorInvalidDevice, "invalid device ordinal"),
     TWOFOUR_ERROR(cudaErrorNoKernelImageForDevice, "no kernel image suits the device"),
     TWOFOUR_ERROR(cudaErrorUnsupportedLimit, "unsupported limit"),
+    TWOFOUR_ERROR(cudaErrorInvalidClusterSize, "invalid cluster size"),
     TWOFOUR_ERROR(cudaErrorInvalidPtx, "invalid PTX"),
     TWOFOUR_ERROR(cudaErrorFileNotFound, "file not found"),
     TWOFOUR_ERROR(cudaErrorInvalidResourceHandle, "invalid resource handle"),

@@ -5,12 +5,14 @@
 #include "runtime/library.hpp"
 #include "runtime/settings.hpp"
 #include "runtime/stream.hpp"
+#include "twofour/emulator.h"
 
 namespace twofour::emulator {
 namespace {
 
 struct DeviceState {
   unsigned flags = 0;
+  Word persisting_bytes = 0;
   cudaFuncCache cache_preference = cudaFuncCachePreferNone;
   std::map<cudaLimit, std::size_t> limits{
       {cudaLimitStackSize, 1024},           {cudaLimitPrintfFifoSize, 1U << 20U},
@@ -25,7 +27,7 @@ struct DeviceState {
   }
 };
 
-// Whatever is not set, such as textures and clusters, is zero: the emulator has none.
+// Whatever is not set, such as textures, is zero: the emulator has none.
 cudaDeviceProp properties() {
   const Device& device = settings().device;
   const auto number = [](Word value) { return static_cast<int>(value); };
@@ -54,7 +56,9 @@ cudaDeviceProp properties() {
   p.persistingL2CacheMaxSize = number(device.persisting_l2_bytes());
   p.accessPolicyMaxWindowSize = number(device.largest_access_window());
   p.canMapHostMemory = p.unifiedAddressing = p.managedMemory = p.concurrentManagedAccess = 1;
-  p.hostRegisterSupported = p.canUseHostPointerForRegisteredMem = p.memoryPoolsSupported = 1;
+  p.hostRegisterSupported = p.canUseHostPointerForRegisteredMem = 1;
+  p.memoryPoolsSupported = settings().has_memory_pools ? 1 : 0;
+  p.clusterLaunch = device.target >= 90 ? 1 : 0;
   p.streamPrioritiesSupported = p.concurrentKernels = p.asyncEngineCount = 1;
   p.globalL1CacheSupported = p.localL1CacheSupported = 1;
   return p;
@@ -89,6 +93,8 @@ Word attribute_value(cudaDeviceAttr attribute) {
     case cudaDevAttrL2CacheSize: return p.l2CacheSize;
     case cudaDevAttrMaxPersistingL2CacheSize: return p.persistingL2CacheMaxSize;
     case cudaDevAttrMaxAccessPolicyWindowSize: return p.accessPolicyMaxWindowSize;
+    case cudaDevAttrMemoryPoolsSupported: return p.memoryPoolsSupported;
+    case cudaDevAttrClusterLaunch: return p.clusterLaunch;
     case cudaDevAttrClockRate: return settings().device.core_khz;
     case cudaDevAttrMemoryClockRate: return settings().device.memory_khz;
     case cudaDevAttrCanMapHostMemory:
@@ -97,7 +103,6 @@ Word attribute_value(cudaDeviceAttr attribute) {
     case cudaDevAttrConcurrentManagedAccess:
     case cudaDevAttrHostRegisterSupported:
     case cudaDevAttrCanUseHostPointerForRegisteredMem:
-    case cudaDevAttrMemoryPoolsSupported:
     case cudaDevAttrStreamPrioritiesSupported:
     case cudaDevAttrConcurrentKernels:
     case cudaDevAttrAsyncEngineCount:
@@ -111,6 +116,20 @@ Word attribute_value(cudaDeviceAttr attribute) {
 }
 
 }  // namespace
+
+void touch_window(const cudaAccessPolicyWindow& window) {
+  if (window.hitProp != cudaAccessPropertyPersisting) return;
+  DeviceState& state = the<DeviceState>();
+  const auto marked = static_cast<Word>(static_cast<double>(window.num_bytes) * window.hitRatio);
+  const Word room = state.limits[cudaLimitPersistingL2CacheSize];
+  state.persisting_bytes = std::max(state.persisting_bytes, std::min(marked, room));
+}
+
+std::size_t persisting_bytes() {
+  std::size_t bytes = 0;
+  call([&] { bytes = the<DeviceState>().persisting_bytes; });
+  return bytes;
+}
 
 void check_device(int ordinal) {
   if (ordinal != 0)
@@ -185,7 +204,9 @@ cudaError_t cudaDeviceGetLimit(size_t* value, cudaLimit limit) {
   return call([&] { at(value) = the<DeviceState>().limit(limit); });
 }
 
-cudaError_t cudaCtxResetPersistingL2Cache() { return cudaSuccess; }  // there is no cache to reset
+cudaError_t cudaCtxResetPersistingL2Cache() {
+  return call([] { the<DeviceState>().persisting_bytes = 0; });
+}
 
 cudaError_t cudaDeviceSynchronize() {
   return call([] { wait_for_device(); });

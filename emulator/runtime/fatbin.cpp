@@ -4,7 +4,13 @@
 #include <fatbinary_section.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
+
+// Declared here because every system has the library, and few have its header.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" std::size_t ZSTD_decompress(void* to, std::size_t room, const void* from,
+                                       std::size_t bytes);
 
 namespace twofour::emulator {
 namespace {
@@ -25,6 +31,8 @@ struct ImageHeader {
   std::uint32_t options;
   std::uint32_t code_version;
   std::uint32_t target;
+  std::array<std::uint64_t, 3> unused;
+  std::uint64_t unpacked_bytes;
 };
 
 // A record of the section .nv.info. Those of the sized format are followed by `bytes` more.
@@ -74,6 +82,17 @@ std::string_view find_section(std::string_view elf, std::string_view name) {
 
 }  // namespace
 
+std::string_view Image::bytes() const {
+  if (unpacked_bytes != 0 && unpacked.empty()) {
+    std::string room(unpacked_bytes, '\0');
+    if (ZSTD_decompress(room.data(), room.size(), stored.data(), stored.size()) > room.size())
+      return {};
+    unpacked = std::move(room);
+  }
+  const std::string_view whole = unpacked_bytes != 0 ? unpacked : stored;
+  return is_ptx ? up_to_null(whole) : whole;
+}
+
 std::vector<Image> read_fatbin(const void* wrapper) {
   const auto& outer = *static_cast<const __fatBinC_Wrapper_t*>(wrapper);
   if (outer.magic != FATBINC_MAGIC) return {};
@@ -86,9 +105,10 @@ std::vector<Image> read_fatbin(const void* wrapper) {
     if (image.header_bytes < sizeof image) return {};
     const std::string_view bytes = from(rest, image.header_bytes).substr(0, image.bytes);
     if (image.kind == kPtxImage || image.kind == kElfImage) {
-      const bool is_ptx = image.kind == kPtxImage;
-      images.push_back(
-          {is_ptx, image.compressed_bytes != 0, image.target, is_ptx ? up_to_null(bytes) : bytes});
+      const bool is_packed = image.compressed_bytes != 0;
+      images.push_back({image.kind == kPtxImage, image.target,
+                        is_packed ? bytes.substr(0, image.compressed_bytes) : bytes,
+                        is_packed ? image.unpacked_bytes : 0});
     }
     rest = from(rest, image.header_bytes + image.bytes);
   }

@@ -2,6 +2,7 @@
 // NVIDIA does not document it; the layout here is what CUDA 13 writes.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,9 +10,13 @@ namespace twofour::emulator {
 
 struct Image {
   bool is_ptx = false;  // else machine code, an ELF file
-  bool compressed = false;
   unsigned target = 0;
-  std::string_view bytes;
+  std::string_view stored;
+  std::size_t unpacked_bytes = 0;  // 0 if it is stored as it is
+  mutable std::string unpacked = {};
+
+  // Empty if it is compressed with anything but zstd.
+  std::string_view bytes() const;
 };
 
 // From the wrapper that a program registers. Empty if its layout is not the known one.

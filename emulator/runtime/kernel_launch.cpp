@@ -1,5 +1,7 @@
 // Entry points: launching a kernel, within the device's limits, and asking what those allow.
 #include <algorithm>
+#include <optional>
+#include <set>
 #include <vector>
 
 #include "machine/launch.hpp"
@@ -16,6 +18,8 @@ struct Configuration {
   dim3 block;
   std::size_t shared_bytes = 0;
   cudaStream_t stream = nullptr;
+  std::optional<dim3> cluster = {};
+  cudaAccessPolicyWindow window = {};
 };
 
 struct HostThread {
@@ -92,6 +96,53 @@ void check_resources(const CUkern_st& handle, const Launch& launch) {
   }
 }
 
+Dim3 checked_cluster(const Kernel& kernel, const Configuration& configuration) {
+  const auto& [x, y, z] = kernel.function->required_cluster;
+  const std::optional<dim3>& given = configuration.cluster;
+  const Dim3 cluster = given ? Dim3{given->x, given->y, given->z} : x != 0 ? Dim3{x, y, z} : Dim3{};
+  const dim3& grid = configuration.grid;
+  const Word most = settings().device.target >= 90 ? kMostClusterBlocks : 1;
+  if (cluster.volume() - 1 >= most ||
+      grid.x % cluster.x + grid.y % cluster.y + grid.z % cluster.z != 0 ||
+      (x != 0 && (cluster.x != x || cluster.y != y || cluster.z != z))) {
+    refuse(cudaErrorInvalidClusterSize,
+           text("the cluster is ", to_string(cluster), "; it must have 1 to ", most,
+                " blocks, divide the grid, and be any that the kernel requires"));
+  }
+  return cluster;
+}
+
+Configuration read_configuration(const cudaLaunchConfig_t& config) {
+  Configuration result{config.gridDim, config.blockDim, config.dynamicSmemBytes, config.stream};
+  for (unsigned i = 0; i < config.numAttrs; ++i) {
+    const cudaLaunchAttribute& attribute = (&at(config.attrs))[i];
+    const auto& cluster = attribute.val.clusterDim;
+    switch (attribute.id) {
+      case cudaLaunchAttributeAccessPolicyWindow:
+        check_access_window(result.window = attribute.val.accessPolicyWindow);
+        break;
+      case cudaLaunchAttributeClusterDimension:
+        result.cluster = dim3(cluster.x, cluster.y, cluster.z);
+        break;
+      case cudaLaunchAttributeIgnore:
+      case cudaLaunchAttributePriority:
+      case cudaLaunchAttributePreferredClusterDimension:
+      case cudaLaunchAttributeProgrammaticStreamSerialization: break;
+      default:
+        refuse(cudaErrorNotSupported,
+               text("launch attribute ", unsigned{attribute.id}, " is not emulated"));
+    }
+  }
+  return result;
+}
+
+// Once for each instruction, whose text ends the message.
+void report_race(const Fault& fault) {
+  const std::string message = fault.what();
+  if (the<std::set<std::string>>().insert(message.substr(message.rfind('\n'))).second)
+    std::fprintf(stderr, "twofour-emulator: %s\n", message.c_str());
+}
+
 void report(const Counters& counters) {
   if (settings().report == Settings::Report::kNone) return;
   const bool json = settings().report == Settings::Report::kJson;
@@ -107,6 +158,7 @@ void start(const void* function, const Configuration& configuration, void** argu
   launch.memory = &the<GlobalMemory>();
   launch.grid = checked_shape("grid", configuration.grid, kLargestGrid);
   launch.block = checked_shape("block", configuration.block, kLargestBlock);
+  launch.cluster = checked_cluster(*launch.kernel, configuration);
   launch.dynamic_shared_bytes = configuration.shared_bytes;
   check_resources(handle, launch);
   for (std::size_t i = 0; i < launch.kernel->parameters.size(); ++i) {
@@ -114,12 +166,15 @@ void start(const void* function, const Configuration& configuration, void** argu
       refuse(cudaErrorInvalidValue, text("argument ", i, " is missing"));
   }
   launch.set_arguments(arguments);
+  launch.device = settings().device.target;
+  if (settings().reports_races) launch.report_race = report_race;
   launch.multiprocessors = settings().device.multiprocessors;
   launch.resident_blocks = launch.multiprocessors * blocks_per_sm(handle, launch.block.volume(),
                                                                   launch.dynamic_shared_bytes);
   launch.budget = settings().budget;
   launch.host_threads = settings().host_threads;
-  enqueue(configuration.stream, [function, launch] {
+  enqueue(configuration.stream, [function, launch, window = configuration.window] {
+    touch_window(window);
     find_kernel(function);  // a graph may outlive the library
     report(this_thread().last_launch = run(launch));
   });
@@ -160,20 +215,7 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function,
                                 void** arguments) {
-  return call([&] {
-    for (unsigned i = 0; i < at(config).numAttrs; ++i) {
-      const cudaLaunchAttribute& attribute = (&at(config->attrs))[i];
-      if (attribute.id == cudaLaunchAttributeAccessPolicyWindow) {
-        check_access_window(attribute.val.accessPolicyWindow);
-      } else if (attribute.id != cudaLaunchAttributeIgnore &&
-                 attribute.id != cudaLaunchAttributePriority) {
-        refuse(cudaErrorNotSupported,
-               text("launch attribute ", unsigned{attribute.id}, " is not emulated"));
-      }
-    }
-    start(function, {config->gridDim, config->blockDim, config->dynamicSmemBytes, config->stream},
-          arguments);
-  });
+  return call([&] { start(function, read_configuration(at(config)), arguments); });
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* result, const void* function) {
@@ -206,6 +248,8 @@ cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribu
       handle.dynamic_shared_limit = within(0, as_signed(room));
     } else if (attribute == cudaFuncAttributePreferredSharedMemoryCarveout) {
       handle.carveout = within(cudaSharedmemCarveoutDefault, cudaSharedmemCarveoutMaxShared);
+    } else if (attribute == cudaFuncAttributeNonPortableClusterSizeAllowed) {
+      within(0, 1);  // the emulated device has no larger clusters
     } else {
       refuse(cudaErrorInvalidValue, "no such kernel attribute here");
     }
@@ -230,6 +274,19 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
                                                           int threads, size_t shared_bytes) {
   return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, function, threads,
                                                                 shared_bytes, 0);
+}
+
+cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void* function,
+                                           const cudaLaunchConfig_t* config) {
+  return call([&] {
+    const CUkern_st& handle = find_kernel(function);
+    const Configuration given = read_configuration(at(config));
+    const Word blocks =
+        settings().device.multiprocessors *
+        blocks_per_sm(handle, checked_shape("block", given.block, kLargestBlock).volume(),
+                      given.shared_bytes);
+    at(clusters) = static_cast<int>(blocks / checked_cluster(handle.kernel(), given).volume());
+  });
 }
 
 // What `kernel<<<...>>>(...)` compiles to: the caller pushes, and the kernel's stub pops and

@@ -46,10 +46,24 @@ decltype(auto) refusing_bad_ptx(Load load) {
               settings().device.target, "; TWOFOUR_EMULATOR_DEVICE chooses another"));
 }
 
+void omit_from(std::vector<ptx::Statement>& body, std::string_view start) {
+  std::erase_if(body, [&](const ptx::Statement& each) {
+    return each.kind == ptx::Statement::Kind::kInstruction && each.name.starts_with(start);
+  });
+  for (ptx::Statement& each : body) omit_from(each.body, start);
+}
+
 std::unique_ptr<Program> load(std::string source, std::string origin) {
   return refusing_bad_ptx([&] {
     ptx::Module module = ptx::parse(std::move(source), std::move(origin));
     if (module.target > settings().device.target) refuse_target(module.target);
+    if (module.is_specific && module.target != settings().device.target) {
+      refuse(cudaErrorNoKernelImageForDevice, text("the code is for sm_", module.target,
+                                                   "a alone; TWOFOUR_EMULATOR_DEVICE chooses it"));
+    }
+    if (!settings().omitted.empty()) {
+      for (auto& [name, function] : module.functions) omit_from(function.body, settings().omitted);
+    }
     return std::make_unique<Program>(std::move(module), the<GlobalMemory>());
   });
 }
@@ -124,8 +138,9 @@ Program& CUlib_st::program() {
   if (!image) {
     stop("the program holds no PTX for this device; build it with -arch=sm_80");
   }
-  if (image->compressed) stop("the program's PTX is compressed; build it with --no-compress");
-  loaded = load(std::string(image->bytes), "the PTX");
+  if (image->bytes().empty())
+    stop("the program's PTX is not compressed with zstd; build it without --compress-mode");
+  loaded = load(std::string(image->bytes()), "the PTX");
   return *loaded;
 }
 
@@ -143,7 +158,7 @@ const Kernel& CUkern_st::kernel() const {
 
 unsigned CUkern_st::registers() const {
   const Image* image = choose(library->images, false);
-  return image && !image->compressed ? register_count(image->bytes, name) : 0;
+  return image ? register_count(image->bytes(), name) : 0;
 }
 
 cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJitOption*, void**,

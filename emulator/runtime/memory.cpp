@@ -2,12 +2,20 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <utility>
 
 #include "machine/global_memory.hpp"
 #include "runtime/settings.hpp"
 #include "runtime/stream.hpp"
 
 using namespace twofour::emulator;
+
+// It gives back what is over its threshold at once, where a device would at the next wait.
+struct CUmemPoolHandle_st {
+  Word threshold = 0;
+  Word used = 0;
+  Word reserved = 0;
+};
 
 namespace {
 
@@ -16,9 +24,15 @@ namespace {
 constexpr Word kMostBytesFilled = Word{256} << 20U;
 constexpr Word kPitchAlignment = 512;
 
+struct Pools : Handles<CUmemPoolHandle_st> {
+  std::map<const void*, CUmemPoolHandle_st*> owners;  // of allocations
+};
+
 Word free_bytes() {
+  Word taken = the<GlobalMemory>().device_bytes();
+  for (const auto& [handle, pool] : the<Pools>()) taken += pool->reserved - pool->used;
   const Word total = settings().device.memory_bytes;
-  return total - std::min(total, the<GlobalMemory>().device_bytes());
+  return total - std::min(total, taken);
 }
 
 void allocate(void** result, MemoryKind kind, Word bytes) {
@@ -60,6 +74,11 @@ void release(void* pointer, std::initializer_list<MemoryKind> kinds,
       std::ranges::count(kinds, allocation->kind) == 0) {
     refuse(otherwise, "this call cannot release " + the<GlobalMemory>().describe(address));
   }
+  if (const auto owner = the<Pools>().owners.extract(pointer)) {
+    CUmemPoolHandle_st& pool = *owner.mapped();
+    pool.used -= allocation->bytes;
+    pool.reserved = std::max(pool.used, std::min(pool.reserved, pool.threshold));
+  }
   the<GlobalMemory>().release(address);
 }
 
@@ -72,8 +91,13 @@ void check_managed(const void* pointer, Word bytes, const cudaMemLocation& locat
   if (location.type == cudaMemLocationTypeDevice) check_device(location.id);
 }
 
+void check_has_pools() {
+  if (!settings().has_memory_pools) refuse(cudaErrorNotSupported, "the device has no memory pools");
+}
+
 // A graph that allocates would have to own its memory.
-void check_not_captured(cudaStream_t stream) {
+void check_may_use_pool(cudaStream_t stream) {
+  check_has_pools();
   if (find_stream(stream).point.active()) {
     stop("unsupported: capturing cudaMallocAsync or cudaFreeAsync is not emulated");
   }
@@ -114,8 +138,37 @@ cudaError_t cudaMallocHost(void** result, size_t bytes) {
 
 cudaError_t cudaMallocAsync(void** result, size_t bytes, cudaStream_t stream) {
   return call([&] {
-    check_not_captured(stream);
+    check_may_use_pool(stream);
     allocate(result, MemoryKind::kDevice, bytes);
+  });
+}
+
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* result, const cudaMemPoolProps* properties) {
+  return call([&] {
+    check_has_pools();
+    check_no_capture_forbids("creates a pool");
+    check_device(at(properties).location.id);
+    at(result) = the<Pools>().add(std::make_unique<CUmemPoolHandle_st>());
+  });
+}
+
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, cudaMemPoolAttr attribute, void* value) {
+  return call([&] {
+    if (attribute != cudaMemPoolAttrReleaseThreshold)
+      refuse(cudaErrorInvalidValue, "no such attribute of a pool here");
+    the<Pools>().get(pool).threshold = at(static_cast<std::uint64_t*>(value));
+  });
+}
+
+cudaError_t cudaMallocFromPoolAsync(void** result, size_t bytes, cudaMemPool_t handle,
+                                    cudaStream_t stream) {
+  return call([&] {
+    check_may_use_pool(stream);
+    CUmemPoolHandle_st& pool = the<Pools>().get(handle);
+    const Word kept = std::exchange(pool.reserved, pool.used);
+    allocate(result, MemoryKind::kDevice, bytes);
+    the<Pools>().owners[*result] = &pool;
+    pool.reserved = std::max(kept, pool.used += bytes);
   });
 }
 
@@ -128,7 +181,7 @@ cudaError_t cudaFree(void* pointer) {
 
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
   return call([&] {
-    check_not_captured(stream);
+    check_may_use_pool(stream);
     release(pointer, {MemoryKind::kDevice});
   });
 }

@@ -22,6 +22,7 @@ constexpr Device kDevices[] = {
     {87, "AGX Orin", 16, 1536, 16, 164 * kKiB, 4 * kMiB, 32 * kGiB, 256, 1'300'000, 3'200'000},
     {89, "RTX 4090", 128, 1536, 24, 100 * kKiB, 72 * kMiB, 24 * kGiB, 384, 2'520'000, 10'501'000},
     {90, "H100", 132, 2048, 32, 228 * kKiB, 50 * kMiB, 80 * kGiB, 5120, 1'980'000, 2'619'000},
+    {100, "B200", 148, 2048, 32, 228 * kKiB, 126 * kMiB, 180 * kGiB, 7680, 1'965'000, 3'996'000},
 };
 
 std::string variable_name(std::string_view setting) { return text("TWOFOUR_EMULATOR_", setting); }
@@ -43,6 +44,14 @@ Word read_number(std::string_view setting, Word fallback, Word most) {
     reject(setting, text("a whole number from 1 to ", most));
   }
   return number;
+}
+
+// One of two words, or nothing.
+std::string read_choice(std::string_view setting, std::string_view words) {
+  std::string choice = read_text(setting);
+  if (choice.empty() || is_among(choice, words)) return choice;
+  const std::string_view first = take_word(words);
+  reject(setting, text(first, " or ", words));
 }
 
 Device read_device() {
@@ -67,8 +76,10 @@ Settings::Settings()
       host_threads(read_number("THREADS", usable_cores(), 1024)) {
   device.multiprocessors = read_number("SMS", device.multiprocessors, 1024);
   device.memory_bytes = read_number("MEMORY", device.memory_bytes, 1024 * kGiB);
-  const std::string format = read_text("COUNTERS");
-  if (!format.empty() && !is_among(format, "text json")) reject("COUNTERS", "text or json");
+  reports_races = read_choice("RACES", "stop report") == "report";
+  has_memory_pools = read_choice("POOLS", "on off") != "off";
+  omitted = read_text("OMIT");
+  const std::string format = read_choice("COUNTERS", "text json");
   if (!format.empty()) report = format == "text" ? Report::kText : Report::kJson;
   if (const std::string path = read_text("COUNTERS_FILE"); !path.empty()) {
     report_file = std::fopen(path.c_str(), "a");

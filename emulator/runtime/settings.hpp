@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdio>
+#include <string>
 #include <string_view>
 
 #include "base/bits.hpp"
@@ -12,6 +13,7 @@ namespace twofour::emulator {
 inline constexpr Word kMostBlockThreads = 1024;
 inline constexpr std::array<Word, 3> kLargestBlock{1024, 1024, 64};
 inline constexpr std::array<Word, 3> kLargestGrid{0x7FFF'FFFF, 65535, 65535};
+inline constexpr Word kMostClusterBlocks = 8;
 inline constexpr Word kRegistersPerSm = 65536;
 inline constexpr Word kDefaultSharedLimit = Word{48} << 10U;
 
@@ -42,6 +44,9 @@ struct Settings {
   Device device;
   Word budget;
   Word host_threads;
+  bool reports_races = false;  // and goes on
+  bool has_memory_pools = true;
+  std::string omitted;  // the start of the instructions that are left out, if any
   Report report = Report::kNone;
   std::FILE* report_file = stderr;
 };

@@ -46,8 +46,9 @@ void wait_for_device();
 void check_no_capture_forbids(std::string_view action);
 void wait_for_stream(cudaStream_t stream);
 
-// A window only advises the L2 cache, so checking it is all there is to do.
+// There is no L2 cache, only a count of the bytes that a launch's window would leave in it.
 void check_access_window(const cudaAccessPolicyWindow& window);
+void touch_window(const cudaAccessPolicyWindow& window);
 
 }  // namespace twofour::emulator
 

@@ -1,5 +1,3 @@
-set(TWOFOUR_CUTLASS_INCLUDE "" CACHE PATH "The folder that holds cutlass/, for the emulator's tests")
-
 # add_cuda_test(NAME DEVICE SOURCES ... FLAGS ...): a GoogleTest program that nvcc compiles and the
 # emulator runs, as the device sm_DEVICE.
 function(add_cuda_test name device)
@@ -17,9 +15,17 @@ function(add_cuda_test name device)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT TWOFOUR_EMULATOR_DEVICE=sm_${device})
 endfunction()
 
+# run_on_emulator(NAME PROGRAM FILTER SETTING=VALUE...)
+function(run_on_emulator name program filter)
+  twofour_run_test(${name} emulator ${program} --gtest_filter=${filter})
+  list(TRANSFORM ARGN PREPEND TWOFOUR_EMULATOR_)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${ARGN}")
+endfunction()
+
 twofour_add_test(emulator_ptx_test emulator
   SOURCES
     ptx/arithmetic_test.cpp
+    ptx/async_test.cpp
     ptx/checks_test.cpp
     ptx/counters_test.cpp
     ptx/fuzzer.cpp
@@ -40,7 +46,15 @@ add_cuda_test(emulator_conversion_test 89
   SOURCES cuda/conversion_test.cu
   FLAGS -arch=sm_89 -O1)
 
-if(EXISTS ${TWOFOUR_CUTLASS_INCLUDE}/cutlass/gemm/device/gemm_sparse.h)
+add_subdirectory(../cutlass cutlass)
+if(TARGET cutlass_kernels)
+  twofour_add_gtest(emulator_cutlass_async_test
+    SOURCES cuda/cutlass_async_test.cpp ../../emulator/base/real.cpp ../../emulator/base/type.cpp
+    LIBRARIES cutlass_kernels twofour_emulator)
+  target_include_directories(emulator_cutlass_async_test PRIVATE ../../emulator)
+  run_on_emulator(emulator_hopper_test emulator_cutlass_async_test "Hopper.*" DEVICE=sm_90 SMS=2)
+  run_on_emulator(emulator_blackwell_test emulator_cutlass_async_test "Blackwell.*"
+    DEVICE=sm_100 SMS=2 RACES=report)
   add_cuda_test(emulator_cutlass_test 89
     SOURCES cuda/cutlass_test.cu
     FLAGS -arch=compute_89 -O2 --expt-relaxed-constexpr -isystem ${TWOFOUR_CUTLASS_INCLUDE})

@@ -29,7 +29,7 @@ exports=$(nm -D --defined-only "$PKG_CONFIG_LIBDIR/../libtwofour-cusparselt.so" 
 ((exports == 31)) || fail "The library exports $exports names, not NVIDIA's 31."
 
 read -ra headers <<< "$(pkg-config --cflags twofour-cusparselt)"
-compile=("$nvcc" -arch=sm_80 --no-compress -cudart none)
+compile=("$nvcc" -arch=sm_80 -cudart none)
 "${compile[@]}" -x cu -c "$root/examples/cusparselt/sparse_layer.cpp" "${headers[@]}" -o layer.o
 
 # The back end loads the real runtime too, so the emulator must come first however it is linked.

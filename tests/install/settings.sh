@@ -28,7 +28,7 @@ expect "99.0" "CUDA kernels: PTX $built" $pip
 expect "" "CUDA kernels: PTX $built" $pip -DTWOFOUR_CUDA=ON
 expect "" "CUDA kernels: PTX $built"
 expect "8.6" "CUDA kernels: PTX $built" $for_gpus=ptx
-expect "" "CUDA kernels: PTX sm_80 sm_86 sm_89 sm_90 sm_120 $built" $pip $for_gpus=all
+expect "" "CUDA kernels: PTX sm_80 sm_86 sm_89 sm_90 sm_100 sm_120 $built" $pip $for_gpus=all
 expect "8.6" "CUDA kernels: PTX sm_80 sm_120 $built" $pip "$for_gpus=80;12.0"
 expect "" "has '75', expected native, all, ptx, or some of: 80 *FAILED" $for_gpus=80,75
 

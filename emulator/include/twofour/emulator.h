@@ -19,4 +19,7 @@ TWOFOUR_EMULATOR_API cudaError_t launch_ptx(const std::string& path, const std::
 // Of the last kernel that ran for the calling host thread; zeros if none has.
 TWOFOUR_EMULATOR_API Counters last_counters();
 
+// What launches have marked as persisting in L2, and nothing has reset since.
+TWOFOUR_EMULATOR_API std::size_t persisting_bytes();
+
 }  // namespace twofour::emulator

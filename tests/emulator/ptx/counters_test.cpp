@@ -64,7 +64,8 @@ TEST(Counters, AddUpOverBlocksAndPrint) {
             R"({"kernel": "snippet", "blocks": 3, "threads_per_block": 64, "instructions": {)"
             R"("total": 66, "integer": 24, "floating": 0, "conversion": 0, "move": 12, )"
             R"("control": 6, "barrier": 6, "warp": 0, "load": 6, "store": 6, "atomic": 6, )"
-            R"("cp_async": 0, "ldmatrix": 0, "mma": 0, "mma_sp": 0}, "global": {)"
+            R"("cp_async": 0, "ldmatrix": 0, "mma": 0, "mma_sp": 0, "bulk_copy": 0, )"
+            R"("async_mma": 0}, "global": {)"
             R"("bytes_read": 768, "bytes_written": 768, "sectors_read": 24, )"
             R"("sectors_written": 24}, "shared": {"wavefronts": 12, "bank_conflicts": 6}, )"
             R"("bank_conflicts_by_line": {"11": 6}})");

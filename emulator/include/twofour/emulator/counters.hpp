@@ -26,6 +26,8 @@ struct Counters {
     std::uint64_t ldmatrix = 0;
     std::uint64_t mma = 0;  // dense, with wmma.mma
     std::uint64_t mma_sp = 0;
+    std::uint64_t bulk_copy = 0;
+    std::uint64_t async_mma = 0;  // wgmma.mma_async and tcgen05.mma
     std::uint64_t total = 0;
   };
 

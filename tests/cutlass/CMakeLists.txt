@@ -1,0 +1,15 @@
+set(TWOFOUR_CUTLASS_INCLUDE "" CACHE PATH "The folder that holds cutlass/, for the emulator's tests")
+if(NOT EXISTS ${TWOFOUR_CUTLASS_INCLUDE}/cutlass/gemm/device/gemm_sparse.h)
+  return()
+endif()
+
+add_library(cutlass_kernels STATIC)
+set_target_properties(cutlass_kernels PROPERTIES LINKER_LANGUAGE CXX)
+target_include_directories(cutlass_kernels INTERFACE ..)
+set(names ampere hopper blackwell)
+set(targets 80 90a 100a)
+foreach(name target IN ZIP_LISTS names targets)
+  twofour_compile_cuda(${name}.cu ${name}.o -std=c++17 -O0 -DNDEBUG --expt-relaxed-constexpr
+    -gencode=arch=compute_${target},code=compute_${target} -isystem ${TWOFOUR_CUTLASS_INCLUDE})
+  target_sources(cutlass_kernels PRIVATE ${name}.o)
+endforeach()
