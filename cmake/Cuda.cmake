@@ -5,7 +5,7 @@ set(TWOFOUR_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF or AUTO")
 set(TWOFOUR_EMULATOR AUTO CACHE STRING "Build the PTX emulator: ON, OFF or AUTO")
 set(TWOFOUR_CUDA_ARCHITECTURES native CACHE STRING
   "The GPUs that get machine code: native (this machine's), all, ptx (none), or a list like 80,90")
-set(all_capabilities 80 86 89 90 120)
+set(all_capabilities 80 86 89 90 100 120)
 
 if(TWOFOUR_CUDA OR TWOFOUR_EMULATOR)
   find_package(CUDAToolkit 13 QUIET)
@@ -90,10 +90,10 @@ if(with_cuda)
   twofour_choose_capabilities()
 endif()
 
-# twofour_compile_cuda(SOURCE OBJECT FLAGS...). The PTX stays uncompressed, for the emulator.
+# twofour_compile_cuda(SOURCE OBJECT FLAGS...).
 function(twofour_compile_cuda source object)
   add_custom_command(OUTPUT ${object}
-    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} --no-compress ${ARGN}
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} ${ARGN}
       -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object}
     DEPENDS ${source}
     DEPFILE ${object}.d

@@ -1,13 +1,21 @@
 set(TWOFOUR_CUSPARSELT_ROOT "" CACHE PATH "NVIDIA's cuSPARSELt, with include/ and lib/, to time beside")
 
-add_executable(gpu_benchmark cublas.cpp cusparselt.cpp main.cpp twofour.cpp)
-twofour_configure(gpu_benchmark)
-target_compile_options(gpu_benchmark PRIVATE -O1)
-target_link_libraries(gpu_benchmark PRIVATE twofour_cuda CUDA::cudart)
+add_library(gpu_timing OBJECT layer.cpp twofour.cpp)
+add_executable(gpu_benchmark cublas.cpp cusparselt.cpp main.cpp)
+add_executable(gpu_sweep sweep.cpp)
+foreach(target gpu_timing gpu_benchmark gpu_sweep)
+  twofour_configure(${target})
+  target_compile_options(${target} PRIVATE -O1)
+endforeach()
+target_link_libraries(gpu_timing PUBLIC CUDA::cudart)
+target_include_directories(gpu_timing PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(gpu_benchmark PRIVATE gpu_timing twofour_cuda)
+# It reads the kernel table, which the library keeps to itself.
+target_link_libraries(gpu_sweep PRIVATE gpu_timing twofour_cuda_objects twofour_objects)
 
-if(TARGET CUDA::cublas)
+if(TARGET CUDA::cublasLt)
   target_compile_definitions(gpu_benchmark PRIVATE TWOFOUR_HAS_CUBLAS)
-  target_link_libraries(gpu_benchmark PRIVATE CUDA::cublas)
+  target_link_libraries(gpu_benchmark PRIVATE CUDA::cublasLt)
 endif()
 
 find_library(cusparselt NAMES cusparseLt libcusparseLt.so.0 HINTS ${TWOFOUR_CUSPARSELT_ROOT}/lib NO_CACHE)

@@ -14,18 +14,19 @@ class Product {
   explicit Product(const Case& problem) : problem_(problem) {
     const auto [m, n, k] = std::array{problem.m, problem.padded_n(), problem.k};
     require(cusparseLtInit(&handle_), "cusparseLtInit");
-    require(cusparseLtStructuredDescriptorInit(&handle_, &a_, m, k, k, 16, CUDA_R_16F,
+    require(cusparseLtStructuredDescriptorInit(&handle_, &a_, m, k, k, 16, cuda_type(problem.dtype),
                                                CUSPARSE_ORDER_ROW, CUSPARSELT_SPARSITY_50_PERCENT),
             "describing A");
-    require(
-        cusparseLtDenseDescriptorInit(&handle_, &b_, k, n, k, 16, CUDA_R_16F, CUSPARSE_ORDER_COL),
-        "describing B");
-    require(
-        cusparseLtDenseDescriptorInit(&handle_, &d_, m, n, m, 16, CUDA_R_16F, CUSPARSE_ORDER_COL),
-        "describing D");
-    require(cusparseLtMatmulDescriptorInit(&handle_, &matmul_, CUSPARSE_OPERATION_NON_TRANSPOSE,
-                                           CUSPARSE_OPERATION_NON_TRANSPOSE, &a_, &b_, &d_, &d_,
-                                           CUSPARSE_COMPUTE_32F),
+    require(cusparseLtDenseDescriptorInit(&handle_, &b_, k, n, k, 16, cuda_type(problem.dtype),
+                                          CUSPARSE_ORDER_COL),
+            "describing B");
+    require(cusparseLtDenseDescriptorInit(&handle_, &d_, m, n, m, 16,
+                                          cuda_type(problem.output_type()), CUSPARSE_ORDER_COL),
+            "describing D");
+    require(cusparseLtMatmulDescriptorInit(
+                &handle_, &matmul_, CUSPARSE_OPERATION_NON_TRANSPOSE,
+                CUSPARSE_OPERATION_NON_TRANSPOSE, &a_, &b_, &d_, &d_,
+                problem.dtype == DType::i8 ? CUSPARSE_COMPUTE_32I : CUSPARSE_COMPUTE_32F),
             "describing the product");
     require(cusparseLtMatmulAlgSelectionInit(&handle_, &selection_, &matmul_,
                                              CUSPARSELT_MATMUL_ALG_DEFAULT),
@@ -88,13 +89,13 @@ class Product {
 
 }  // namespace
 
-Candidate cusparselt(const Case& problem) {
-  return {[product = std::make_shared<Product>(problem)](int copy) { product->run(copy); }};
+std::vector<Candidate> cusparselt(const Case& problem) {
+  return {{[product = std::make_shared<Product>(problem)](int copy) { product->run(copy); }}};
 }
 
 }  // namespace twofour::bench
 #else
-twofour::bench::Candidate twofour::bench::cusparselt(const Case& /*problem*/) {
+std::vector<twofour::bench::Candidate> twofour::bench::cusparselt(const Case& /*problem*/) {
   throw std::runtime_error("it was not found when this was built");
 }
 #endif

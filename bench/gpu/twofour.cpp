@@ -1,42 +1,56 @@
 #include "candidate.hpp"
-#include "twofour/cuda.hpp"
 
 namespace twofour::bench {
 namespace {
 
-Candidate prepare(const Case& problem, bool search) {
-  const std::int64_t value_bytes = problem.m * value_cols(problem.k) * 2;
-  const auto parts = [=](std::byte* at) {
-    return sparse_view(at, at + value_bytes, DType::f16, problem.m, problem.k);
-  };
-  const auto copies =
-      problem.make_copies(value_bytes + problem.m * metadata_cols(problem.k), [&](std::byte* to) {
-        cuda::compress(row_major(problem.weights, DType::f16, problem.m, problem.k), parts(to),
-                       {.stream = problem.stream});
-      });
-  const auto call = [=](const auto& function, int copy, const cuda::MatmulOptions& options) {
-    return function(row_major(problem.inputs, DType::f16, problem.n, problem.k),
-                    transposed(Operand(parts(copies[copy].get()))),
-                    row_major(problem.outputs, DType::f16, problem.n, problem.m), {}, options);
-  };
-
-  const cuda::Plan plan =
-      call(search ? cuda::search : cuda::plan_matmul, 0, {.stream = problem.stream});
-  cuda::forget_searches();
-  const Memory workspace = allocate(plan.workspace_bytes);
-  return {[=](int copy) {
-            call(cuda::matmul, copy,
-                 {.stream = problem.stream,
-                  .workspace = {workspace.get(), static_cast<std::size_t>(plan.workspace_bytes)},
-                  .kernel = plan.kernel,
-                  .splits = plan.splits});
-          },
-          plan.kernel + "/" + std::to_string(plan.splits)};
+Index value_bytes(const Case& problem) {
+  return problem.m * value_cols(problem.k) * size_of(problem.dtype);
 }
 
 }  // namespace
 
-Candidate twofour_planned(const Case& problem) { return prepare(problem, false); }
-Candidate twofour_searched(const Case& problem) { return prepare(problem, true); }
+Compressed::Compressed(const Case& problem) : problem_(problem) {
+  const Index bytes = value_bytes(problem) + problem.m * metadata_cols(problem.k, problem.dtype);
+  copies_ = problem.make_copies(bytes, [&](std::byte* to) {
+    cuda::compress(row_major(problem.weights, problem.dtype, problem.m, problem.k), parts(to),
+                   {.stream = problem.stream, .check = false});
+  });
+}
+
+MutableSparseView Compressed::parts(std::byte* at) const {
+  return sparse_view(at, at + value_bytes(problem_), problem_.dtype, problem_.m, problem_.k);
+}
+
+template <class Function>
+auto Compressed::call(const Function& function, int copy,
+                      const cuda::MatmulOptions& options) const {
+  return function(row_major(problem_.inputs, problem_.dtype, problem_.n, problem_.k),
+                  transposed(Operand(parts(copies_[copy].get()))),
+                  row_major(problem_.outputs, problem_.output_type(), problem_.n, problem_.m), {},
+                  options);
+}
+
+Candidate Compressed::planned(cuda::MatmulOptions options) const {
+  options.stream = problem_.stream;
+  const cuda::Plan plan = call(cuda::plan_matmul, 0, options);
+  const Memory workspace = allocate(plan.workspace_bytes);
+  return {[self = *this, plan, workspace](int copy) {
+            self.call(
+                cuda::matmul, copy,
+                {.stream = self.problem_.stream,
+                 .workspace = {workspace.get(), static_cast<std::size_t>(plan.workspace_bytes)},
+                 .kernel = plan.kernel,
+                 .splits = plan.splits,
+                 .stages = plan.stages});
+          },
+          plan.kernel + "/" + std::to_string(plan.splits)};
+}
+
+Candidate Compressed::searched() const {
+  call(cuda::search, 0, {.stream = problem_.stream});
+  Candidate found = planned();
+  cuda::forget_searches();
+  return found;
+}
 
 }  // namespace twofour::bench

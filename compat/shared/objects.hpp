@@ -125,7 +125,7 @@ struct ProductPlan {
   std::uint64_t selection_serial;
 
   // The back end's, and zero if it has no use for them.
-  std::array<char, 16> kernel = {};
+  std::array<char, 24> kernel = {};
   int splits = 0;
   std::size_t workspace_bytes = 0;
 };

@@ -83,13 +83,14 @@ struct MatmulOptions {
   std::int64_t batches = 1;
   Stream stream = nullptr;
   // Device memory of at least the plan's workspace_bytes, on a 16-byte boundary, which no other
-  // stream uses meanwhile. If empty, a call that needs some takes it from the stream's pool.
+  // stream uses meanwhile. If empty, a call that needs some takes it from a pool.
   std::span<std::byte> workspace = {};
   std::string_view kernel = {};  // a plan's kernel, or "narrow" or "wide"; empty: by shape
   int splits = 0;                // at most this many blocks share each sum; 0: as fills the device
   // As on the CPU, except that an input vector that is not finite gives NaN instead of an error.
   bool quantize_inputs = false;
   bool pin_weights = false;  // keeps the weights' values in the part of L2 that is set aside
+  int stages = 0;  // of the ring, from sm_90: the nearest that the kernel has. 0: its best
 };
 
 // With one plan on one model of GPU, results repeat bit for bit.
@@ -100,7 +101,7 @@ struct Plan {
   int multiprocessors = 0;
   int tile_rows = 0;
   int tile_cols = 0;
-  int tile_depth = 0;  // dense columns in one stage
+  int tile_depth = 0;  // dense columns that a block takes at a time
   int stages = 0;
   int splits = 1;
   std::int64_t blocks = 0;
@@ -114,8 +115,8 @@ struct Plan {
 
 TWOFOUR_API std::string to_string(const Plan& plan);
 
-// Reads no memory: pointers count only for their alignment and overlap. It loads the kernels, so
-// that the same product, given its workspace, neither allocates nor waits.
+// Reads no memory: pointers count only for their alignment and overlap. It loads and checks the
+// kernels, so that the same product, given its workspace, neither allocates nor waits.
 TWOFOUR_API Plan plan_matmul(const Operand& a, const Operand& b, const MutableMatrixView& d,
                              const Epilogue& epilogue = {}, const MatmulOptions& options = {});
 
@@ -124,6 +125,7 @@ TWOFOUR_API void matmul(const Operand& a, const Operand& b, const MutableMatrixV
                         const Epilogue& epilogue = {}, const MatmulOptions& options = {});
 
 // Sets aside up to `bytes` of the current device's L2 for pin_weights, and returns how many it got.
+// What was pinned before becomes ordinary.
 TWOFOUR_API std::int64_t set_aside_l2(std::int64_t bytes);
 
 // ---- The timed search ----

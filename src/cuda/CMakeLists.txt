@@ -2,17 +2,20 @@
 # links the shared runtime, so that the emulator can stand in for it.
 
 # twofour_add_cuda_kernels(NAME FIRST_CAPABILITY PATTERN): the kernels of one file, as PTX, and as
-# machine code for each architecture that matches.
+# machine code for each architecture that matches. Those for 90a or 100a run on nothing else.
 function(twofour_add_cuda_kernels name first pattern)
   set(codes compute_${first})
+  string(REGEX MATCH "a$" specific ${first})
   foreach(capability IN LISTS cuda_capabilities)
     if(capability MATCHES "^(${pattern})$")
-      string(APPEND codes ",sm_${capability}")
+      string(APPEND codes ",sm_${capability}${specific}")
     endif()
   endforeach()
-  set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu.o)
+  string(REPLACE / _ stem ${name})
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${stem}.cu.o)
   twofour_compile_cuda(kernels/${name}.cu ${object}
     -std=c++20 -O1 --expt-relaxed-constexpr
+    -Xfatbin=-compress-all
     -fmad=false  # as on the CPU, a multiply-add is fused only where the source says so
     "-gencode=arch=compute_${first},code=[${codes}]"
     -Xptxas=--warn-on-spills$<$<BOOL:${TWOFOUR_WERROR}>:,--warning-as-error>
@@ -23,6 +26,9 @@ endfunction()
 
 add_library(twofour_cuda_kernels STATIC)
 set_target_properties(twofour_cuda_kernels PROPERTIES LINKER_LANGUAGE CXX)
+twofour_add_cuda_kernels(hopper/bytes 90a 90)
+twofour_add_cuda_kernels(hopper/float 90a 90)
+twofour_add_cuda_kernels(blackwell/all 100a 100)
 twofour_add_cuda_kernels(quantized 80 .+)
 twofour_add_cuda_kernels(integer 80 .+)
 twofour_add_cuda_kernels(float 80 .+)
@@ -32,7 +38,7 @@ twofour_add_cuda_kernels(convert 80 .+)
 twofour_add_cuda_kernels(around 80 .+)
 twofour_add_cuda_kernels(plain 80 .+)
 
-add_library(twofour_cuda_objects OBJECT api.cpp device.cpp)
+add_library(twofour_cuda_objects OBJECT api.cpp device.cpp pool.cpp runtime.cpp tensor_map.cpp timings.cpp)
 twofour_configure(twofour_cuda_objects)
 target_link_libraries(twofour_cuda_objects PUBLIC twofour_gpu twofour_cuda_kernels twofour_arch CUDA::cudart)
 

@@ -16,8 +16,9 @@ static_assert(kMaxSplits == gpu::kMaxSplits);
 gpu::Queue on(Stream stream) { return {current_device, stream}; }
 
 gpu::MatmulOptions options_of(const MatmulOptions& options) {
-  const auto& [batches, stream, workspace, kernel, splits, quantize_inputs, pin_weights] = options;
-  return {batches, stream, workspace, kernel, splits, quantize_inputs, pin_weights};
+  const auto& [batches, stream, workspace, kernel, splits, quantize_inputs, pin_weights, stages] =
+      options;
+  return {batches, stream, workspace, kernel, splits, quantize_inputs, pin_weights, stages};
 }
 
 Plan plan_of(const gpu::Plan& plan) {
@@ -31,7 +32,7 @@ Plan plan_of(const gpu::Plan& plan) {
           .tile_rows = kernel.rows,
           .tile_cols = kernel.cols,
           .tile_depth = kernel.depth,
-          .stages = kernel.stages,
+          .stages = schedule.stages,
           .splits = schedule.splits,
           .blocks = schedule.blocks,
           .blocks_per_sm = schedule.resident_blocks,
@@ -85,6 +86,8 @@ std::string to_string(const Plan& plan) {
               plan.copies_inputs ? ", copies the inputs" : "");
 }
 
+std::string describe(const gpu::Plan& plan) { return to_string(plan_of(plan)); }
+
 Plan plan_matmul(const Operand& a, const Operand& b, const MutableMatrixView& d,
                  const Epilogue& epilogue, const MatmulOptions& options) {
   const gpu::MatmulOptions given = options_of(options);
@@ -95,8 +98,7 @@ Plan plan_matmul(const Operand& a, const Operand& b, const MutableMatrixView& d,
 void matmul(const Operand& a, const Operand& b, const MutableMatrixView& d,
             const Epilogue& epilogue, const MatmulOptions& options) {
   const gpu::MatmulOptions given = options_of(options);
-  gpu::matmul(gpu::make_problem(a, b, d, epilogue, given), given, current_device,
-              [](const gpu::Plan& plan) { return to_string(plan_of(plan)); });
+  gpu::matmul(gpu::make_problem(a, b, d, epilogue, given), given, current_device, describe);
 }
 
 Plan search(const Operand& a, const Operand& b, const MutableMatrixView& d,

@@ -10,6 +10,9 @@
 #include "arch/occupancy.hpp"
 #include "core/checks.hpp"
 #include "cuda/kernel_table.hpp"
+#include "cuda/pool.hpp"
+#include "cuda/runtime.hpp"
+#include "cuda/tensor_map.hpp"
 #include "twofour/cuda.hpp"
 
 namespace twofour::cuda {
@@ -43,19 +46,6 @@ bool lacks_code(cudaError_t status) {
          status == cudaErrorJitCompilerNotFound || status == cudaErrorJitCompilationDisabled;
 }
 
-void check(cudaError_t status, std::string_view doing) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();  // it is reported here, and must not surface in the caller's next check
-  if (status == cudaErrorInsufficientDriver || status == cudaErrorNoDevice) {
-    fail(ErrorCode::device, "there is no GPU with a driver for CUDA ", CUDART_VERSION / 1000, ": ",
-         cudaGetErrorString(status));
-  }
-  fail(status == cudaErrorMemoryAllocation ? ErrorCode::out_of_memory : ErrorCode::device,
-       "CUDA failed to ", doing, ": ", cudaGetErrorString(status));
-}
-
-cudaStream_t native(gpu::Stream stream) { return static_cast<cudaStream_t>(stream); }
-
 std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> make_event() {
   cudaEvent_t event = nullptr;
   check(cudaEventCreate(&event), "create an event");
@@ -82,6 +72,11 @@ gpu::KernelTable kernels_of(int capability) {
   } else if (capability >= 90) {
     table.products.push_back(widened_fp8_kernels());
   }
+  if (capability == 90) {
+    table.products.insert(table.products.end(), {hopper_float_kernels(), hopper_byte_kernels()});
+  } else if (capability == 100) {
+    table.products.push_back(blackwell_kernels());
+  }
   return table;
 }
 
@@ -99,18 +94,23 @@ class NvidiaGpu final : public gpu::Device {
     most_persisting_bytes_ = properties.persistingL2CacheMaxSize;
     name = properties.name;
     processors = properties.multiProcessorCount;
-    bytes_needed = bytes_needed_by_each_sm(properties.memoryBusWidth) * processors;
+    const arch::MemorySystem memory = memory_system(properties.memoryBusWidth);
+    // Only the device's figures bear on the bytes, so the work given here is nominal.
+    bytes_needed =
+        static_cast<Index>(arch::hide_memory(memory, {1, 1, 1, 1, 1}).bytes_in_flight) * processors;
+    bandwidth = memory.bandwidth / 1e9;
     l2_bytes = properties.l2CacheSize;
     most_window_bytes = properties.accessPolicyMaxWindowSize;
     kernels = kernels_of(capability_);
+    if (properties.memoryPoolsSupported != 0) pool_ = Pool(index);
   }
 
   int capability() const { return capability_; }
 
   void load(const void* kernel) const override { registers_of(kernel); }
 
-  int resident_blocks(const gpu::Kernel& kernel) const override {
-    const arch::Launch block{kernel.threads, registers_of(kernel.function), kernel.shared_bytes};
+  int resident_blocks(const gpu::Kernel& kernel, int shared_bytes) const override {
+    const arch::Launch block{kernel.threads, registers_of(kernel.function), shared_bytes};
     return arch::occupancy(*architecture_, block).blocks;
   }
 
@@ -121,23 +121,35 @@ class NvidiaGpu final : public gpu::Device {
                                         launch.shared_bytes),
                    "give a kernel its shared memory");
     }
-    cudaLaunchAttribute attribute{};
-    attribute.id = cudaLaunchAttributeAccessPolicyWindow;
+    std::array<cudaLaunchAttribute, 3> attributes{};
+    unsigned count = 0;
+    const auto add = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue& {
+      attributes.at(count).id = id;
+      return attributes.at(count++).val;
+    };
     if (const auto& window = launch.window) {
-      attribute.val.accessPolicyWindow = {
+      add(cudaLaunchAttributeAccessPolicyWindow).accessPolicyWindow = {
           reinterpret_cast<void*>(window->start),  // NOLINT(performance-no-int-to-ptr)
           window->bytes, window->share, cudaAccessPropertyPersisting, cudaAccessPropertyStreaming};
+    }
+    if (const unsigned blocks = launch.cluster_blocks; blocks > 1)
+      add(cudaLaunchAttributeClusterDimension).clusterDim = {blocks, 1, 1};
+    if (launch.overlaps) {
+      add(cudaLaunchAttributeProgrammaticStreamSerialization)
+          .programmaticStreamSerializationAllowed = 1;
     }
     const cudaLaunchConfig_t config{
         .gridDim = dim3(launch.blocks),
         .blockDim = dim3(launch.threads),
         .dynamicSmemBytes = static_cast<std::size_t>(launch.shared_bytes),
         .stream = native(launch.stream),
-        .attrs = &attribute,
-        .numAttrs = launch.window ? 1U : 0U};
+        .attrs = attributes.data(),
+        .numAttrs = count};
     void* pointer = const_cast<void*>(arguments);
     check_kernel(cudaLaunchKernelExC(&config, launch.kernel, &pointer), "launch a kernel");
   }
+
+  gpu::TensorMap map(const gpu::MappedMatrix& matrix) const override { return tensor_map(matrix); }
 
   void check_pointer(std::string_view what, const void* pointer) const override {
     cudaPointerAttributes attributes{};
@@ -162,19 +174,22 @@ class NvidiaGpu final : public gpu::Device {
 
   void set_aside(Index bytes) const {
     if (most_persisting_bytes_ == 0) return;  // as on a MIG slice
+    // Lines stay persisting when the room for them shrinks, and a kernel at work would mark more.
+    if (set_aside_bytes() != 0) {
+      check(cudaDeviceSynchronize(), "set aside L2");
+      check(cudaCtxResetPersistingL2Cache(), "set aside L2");
+    }
     check(
         cudaDeviceSetLimit(cudaLimitPersistingL2CacheSize, std::min(bytes, most_persisting_bytes_)),
         "set aside L2");
   }
 
   void* allocate(Index bytes, gpu::Stream stream) const override {
-    void* memory = nullptr;
-    check(cudaMallocAsync(&memory, bytes, native(stream)), join("allocate ", bytes, " bytes"));
-    return memory;
+    return pool_.allocate(bytes, native(stream));
   }
 
   void release(void* memory, gpu::Stream stream) const noexcept override {
-    cudaFreeAsync(memory, native(stream));
+    pool_.release(memory, native(stream));
   }
 
   void fill(void* memory, int byte, Index bytes, gpu::Stream stream,
@@ -192,9 +207,9 @@ class NvidiaGpu final : public gpu::Device {
     return memory;
   }
 
-  void download(void* to, const void* from, Index bytes, gpu::Stream stream,
-                std::string_view doing) const override {
-    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, native(stream)), doing);
+  void copy(void* to, const void* from, Index bytes, gpu::Stream stream,
+            std::string_view doing) const override {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, native(stream)), doing);
     check(cudaStreamSynchronize(native(stream)), doing);
   }
 
@@ -210,21 +225,27 @@ class NvidiaGpu final : public gpu::Device {
     return elapsed;
   }
 
+  void run_aside(const std::function<void(gpu::Stream)>& work) const override {
+    const RelaxedCapture relaxed;
+    cudaStream_t created = nullptr;
+    check(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "create a stream");
+    const std::unique_ptr<CUstream_st, cudaError_t (*)(cudaStream_t)> stream(created,
+                                                                             cudaStreamDestroy);
+    work(stream.get());
+  }
+
  private:
-  Index bytes_needed_by_each_sm(int bus_bits) const {
+  arch::MemorySystem memory_system(int bus_bits) const {
     const auto hertz = [&](cudaDeviceAttr attribute) {
       int kilohertz = 0;
       check(cudaDeviceGetAttribute(&kilohertz, attribute, index_), "describe the GPU");
       return 1e3 * std::max(kilohertz, 100'000);  // some systems-on-chip report none
     };
     const double bytes_per_clock = 2.0 * std::max(bus_bits, 64) / 8;
-    const arch::MemorySystem memory{
-        .bandwidth = bytes_per_clock * hertz(cudaDevAttrMemoryClockRate),
-        .clock = hertz(cudaDevAttrClockRate),
-        .latency = architecture_->memory_latency.value,
-        .sms = processors};
-    // Only the device's figures bear on the bytes, so the work given here is nominal.
-    return static_cast<Index>(arch::hide_memory(memory, {1, 1, 1, 1, 1}).bytes_in_flight);
+    return {.bandwidth = bytes_per_clock * hertz(cudaDevAttrMemoryClockRate),
+            .clock = hertz(cudaDevAttrClockRate),
+            .latency = architecture_->memory_latency.value,
+            .sms = processors};
   }
 
   // For a call that may be a kernel's first use, which loads it.
@@ -249,6 +270,7 @@ class NvidiaGpu final : public gpu::Device {
   int capability_;
   const arch::Architecture* architecture_;
   Index most_persisting_bytes_;
+  Pool pool_;
   mutable Cache<const void*, int> registers_;  // of one thread
 };
 

@@ -1,7 +1,7 @@
 // An NVIDIA GPU and the CUDA runtime, as src/gpu wants them.
 #pragma once
 
-#include "gpu/device.hpp"
+#include "gpu/matmul.hpp"
 
 namespace twofour::cuda {
 
@@ -9,5 +9,10 @@ namespace twofour::cuda {
 const gpu::Device& current_device();
 
 int current_capability();  // 80 for sm_80
+
+std::string describe(const gpu::Plan& plan);
+
+// Types that take the same instruction, at the same rate, share their rows of timings.inc.
+DType timed_as(DType type);
 
 }  // namespace twofour::cuda

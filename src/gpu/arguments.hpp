@@ -88,6 +88,24 @@ struct ProductArguments {
   Finish finish;
 };
 
+// What a copy engine knows of a matrix and of the boxes that it is cut into. It is opaque.
+struct alignas(128) TensorMap {
+  std::array<std::byte, 128> bytes;
+};
+
+// For a kernel whose operands come by that engine.
+struct MappedArguments {
+  ProductArguments product;
+  unsigned tiles = 0;  // over all splits and batches, in whole clusters
+  int stages = 0;
+  int cluster_splits = 1;  // if more, a cluster's blocks are the splits, and add up their sums
+  bool has_out_map = false;
+  TensorMap values;
+  TensorMap metadata;
+  TensorMap inputs;
+  TensorMap out;
+};
+
 // Adds the splits' sums in order, and finishes them.
 inline constexpr int kReduceRows = 4;
 inline constexpr int kReduceCols = kRun * kThreads / kReduceRows;

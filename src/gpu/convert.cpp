@@ -44,7 +44,7 @@ class Conversion {
     arguments.faults = reinterpret_cast<Faults*>(found.data());
     device_.fill(found.data(), 0xFF, sizeof faults, stream_, "check a matrix");
     run(kernel);
-    device_.download(&faults, found.data(), sizeof faults, stream_, "check a matrix");
+    device_.copy(&faults, found.data(), sizeof faults, stream_, "check a matrix");
     return faults;
   }
 

@@ -1,5 +1,6 @@
 #include "gpu/device.hpp"
 
+#include <algorithm>
 #include <limits>
 
 #include "core/checks.hpp"
@@ -28,11 +29,27 @@ Strided strided(const MatrixView& view, Index batches) {
           static_cast<int>(size)};
 }
 
-void enqueue(const Device& device, const Launch& launch, const void* arguments) {
-  if (launch.blocks > std::numeric_limits<int>::max()) {
-    core::fail(ErrorCode::too_large, "the call needs ", launch.blocks,
+bool has_aligned_rows(const Strided& view, Index cols, Index alignment) {
+  const auto start = static_cast<Index>(reinterpret_cast<std::uintptr_t>(view.data));
+  return (cols <= 1 || view.col_stride == view.size) &&
+         (start | view.row_stride | view.batch_stride) % alignment == 0;
+}
+
+bool is_mappable(const Strided& view, Index rows, Index cols) {
+  constexpr Index kLongestStride = Index{1} << 40U;
+  return has_aligned_rows(view, cols, 16) && (rows == 1 || view.row_stride > 0) &&
+         view.batch_stride >= 0 && std::max(view.row_stride, view.batch_stride) < kLongestStride;
+}
+
+void check_grid(Index blocks) {
+  if (blocks > std::numeric_limits<int>::max()) {
+    core::fail(ErrorCode::too_large, "the call needs ", blocks,
                " blocks, but a GPU takes under 2^31");
   }
+}
+
+void enqueue(const Device& device, const Launch& launch, const void* arguments) {
+  check_grid(launch.blocks);
   if (launch.blocks != 0) device.launch(launch, arguments);
 }
 

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -26,6 +28,17 @@ struct Launch {
   int threads = kThreads;
   int shared_bytes = 0;
   std::optional<Window> window = {};
+  int cluster_blocks = 1;
+  bool overlaps = false;  // it may start before the kernel ahead of it ends, and waits by itself
+};
+
+// Rows of `cols` contiguous elements, in batches.
+struct MappedMatrix {
+  Strided view;
+  Index rows;
+  Index cols;
+  Index batches;
+  Box box;
 };
 
 // As the runtime reports them, so a slice of a GPU is the small GPU that it is.
@@ -33,9 +46,17 @@ struct DeviceFacts {
   std::string name;
   Index processors = 0;    // SMs, or compute units
   Index bytes_needed = 0;  // in flight over the whole device, to keep its memory busy
+  double bandwidth = 1;    // of its memory, in bytes a nanosecond
   Index l2_bytes = 0;
   Index most_window_bytes = 0;
   KernelTable kernels = {};
+  bool is_proven = false;  // its architecture has passed this project's tests, on hardware
+};
+
+// Whether each kernel that has been tried gave the right result.
+struct Verdicts {
+  std::recursive_mutex mutex;  // a trial plans its own product
+  std::map<const Kernel*, bool> of;
 };
 
 // Any thread may call these. Where one takes `doing`, that completes "failed to ...".
@@ -46,14 +67,16 @@ class Device : public DeviceFacts {
   // Afterwards its launches neither allocate nor wait.
   virtual void load(const void* kernel) const = 0;
   // How many of its blocks one processor holds at once.
-  virtual int resident_blocks(const Kernel& kernel) const = 0;
+  virtual int resident_blocks(const Kernel& kernel, int shared_bytes) const = 0;
   virtual void launch(const Launch& launch, const void* arguments) const = 0;
+  // Only a device that has kernels with a mapping is asked.
+  virtual TensorMap map(const MappedMatrix& matrix) const = 0;
 
   // Refuses memory that this device's kernels cannot use. `what` starts the message.
   virtual void check_pointer(std::string_view what, const void* pointer) const = 0;
   virtual std::size_t set_aside_bytes() const = 0;  // of L2
 
-  // These are ordered by the stream, and do not wait for it.
+  // These are ordered by the stream. They wait for it only on a device that has no memory pools.
   virtual void* allocate(Index bytes, Stream stream) const = 0;
   virtual void release(void* memory, Stream stream) const noexcept = 0;
   virtual void fill(void* memory, int byte, Index bytes, Stream stream,
@@ -61,9 +84,13 @@ class Device : public DeviceFacts {
 
   // These wait.
   virtual std::shared_ptr<void> upload(std::span<const std::byte> bytes) const = 0;
-  virtual void download(void* to, const void* from, Index bytes, Stream stream,
-                        std::string_view doing) const = 0;
+  virtual void copy(void* to, const void* from, Index bytes, Stream stream,
+                    std::string_view doing) const = 0;
   virtual float milliseconds(Stream stream, const std::function<void()>& work) const = 0;
+  // On a stream that nothing else waits for, even while this thread captures a graph.
+  virtual void run_aside(const std::function<void(Stream)>& work) const = 0;
+
+  mutable Verdicts verdicts;
 };
 
 // Finds the current device. A call checks its arguments first, which needs no GPU.
@@ -73,6 +100,14 @@ using FindDevice = const Device& (*)();
 void check_usable(std::string_view what, const MatrixView& view, const Device& device);
 
 Strided strided(const MatrixView& view, Index batches = 1);
+
+// Whether each row is contiguous, and starts on a multiple of `alignment` bytes.
+bool has_aligned_rows(const Strided& view, Index cols, Index alignment);
+
+// Whether a copy engine can reach the rows where they lie.
+bool is_mappable(const Strided& view, Index rows, Index cols);
+
+void check_grid(Index blocks);
 
 // Skips an empty grid, and refuses one that is too large.
 void enqueue(const Device& device, const Launch& launch, const void* arguments);

@@ -1,6 +1,7 @@
 // Every kernel, as the host sees it. A maker's kernel files fill these in.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,8 @@
 
 namespace twofour::gpu {
 
+inline constexpr int kMostNarrowCols = 32;
+
 // What a kernel multiplies. Quantized weights are i8 or i4x2 under 16-bit inputs.
 struct Types {
   DType weights;
@@ -16,7 +19,34 @@ struct Types {
   friend bool operator==(const Types&, const Types&) = default;
 };
 
-// One that takes ProductArguments.
+// What a copy engine moves at once. In shared memory, rows of 64 or 128 bytes are swizzled.
+struct Box {
+  int row_bytes;
+  int rows;
+};
+
+// Of one block, while every processor has some.
+struct Timing {
+  int stages;
+  int round_nanoseconds;  // for `depth` of K
+  int tile_nanoseconds;   // for the rest
+  bool streams_faster;    // than the narrow kernel of its width that has no mapping
+};
+
+// Of a kernel whose operands come by a copy engine.
+struct Mapping {
+  Box values;
+  Box metadata;
+  Box inputs;
+  int out_column_bytes;  // down a box of outputs, whose rows have 128; 0 if it stores none
+  int cluster_tiles;     // one above the other, which load their inputs together
+  bool persists;         // a block takes tile after tile. If not, a cluster can share one's K
+  int stage_bytes;
+  int least_stages;
+  Timing timing;
+};
+
+// One that takes ProductArguments or, with a mapping, MappedArguments.
 struct Kernel {
   const void* function;
   std::string_view name;
@@ -29,8 +59,9 @@ struct Kernel {
   int weight_bytes;  // in one stage
   int shared_bytes;
   int threads = kThreads;
+  std::optional<Mapping> mapping = {};
 
-  bool is_narrow() const { return name.starts_with("narrow"); }
+  bool is_narrow() const { return cols <= kMostNarrowCols && !is_plain(); }
   bool is_plain() const { return name == "plain"; }
 };
 

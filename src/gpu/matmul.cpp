@@ -5,6 +5,7 @@
 #include "core/checks.hpp"
 #include "gpu/search.hpp"
 #include "gpu/steps.hpp"
+#include "gpu/trust.hpp"
 
 namespace twofour::gpu {
 namespace {
@@ -54,11 +55,16 @@ std::optional<Window> window_for(const Problem& problem, const Device& device,
   return Window{begin, bytes, std::min(1.0F, share)};
 }
 
+// A kernel that fails its check is no longer on offer.
 Schedule schedule_for(const Problem& problem, const Device& device, const MatmulOptions& options) {
-  const bool is_free = options.kernel.empty() && options.splits == 0;
-  return choose_schedule(problem, device,
-                         is_free ? remembered_choice(problem, device)
-                                 : Choice{std::string(options.kernel), options.splits});
+  const bool is_free = options.kernel.empty() && options.splits == 0 && options.stages == 0;
+  for (;;) {
+    const Schedule schedule = choose_schedule(
+        problem, device,
+        is_free ? remembered_choice(problem, device)
+                : Choice{std::string(options.kernel), options.splits, options.stages});
+    if (schedule.blocks == 0 || is_trusted(*schedule.kernel, device)) return schedule;
+  }
 }
 
 Plan plan_of(const Problem& problem, const Schedule& schedule, const Steps& steps) {
@@ -89,6 +95,7 @@ Problem make_problem(const Operand& a, const Operand& b, const MutableMatrixView
     fail(ErrorCode::invalid_argument, "matmul: ", options.splits, " splits, expected 0 to ",
          kMaxSplits);
   }
+  if (options.stages < 0) fail(ErrorCode::invalid_argument, "matmul: ", options.stages, " stages");
   return problem;
 }
 
@@ -118,8 +125,18 @@ void matmul(const Problem& problem, const MatmulOptions& options, FindDevice fin
   steps.run(device, options.stream, window);
 }
 
+bool matmul_in_one_launch(const Problem& problem, Stream stream, const Device& device,
+                          std::string (*describe)(const Plan&)) {
+  const Schedule schedule = schedule_for(problem, device, {});
+  const Steps steps(problem, schedule, nullptr);
+  if (steps.workspace_bytes() != 0 || schedule.kernel->is_plain()) return false;
+  core::announce(problem, [&] { return describe(plan_of(problem, schedule, steps)); });
+  steps.run(device, stream, {});
+  return true;
+}
+
 Plan search(const Problem& problem, const MatmulOptions& options, FindDevice find) {
-  if (!options.kernel.empty() || options.splits != 0) {
+  if (!options.kernel.empty() || options.splits != 0 || options.stages != 0) {
     fail(ErrorCode::invalid_argument, "search: the kernel and the splits are for it to choose");
   }
   const Device& device = find();

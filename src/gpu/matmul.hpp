@@ -15,6 +15,7 @@ struct MatmulOptions {
   int splits = 0;
   bool quantize_inputs = false;
   bool pin_weights = false;
+  int stages = 0;
 };
 
 struct Plan {
@@ -35,5 +36,10 @@ Plan search(const core::Problem& problem, const MatmulOptions& options, FindDevi
 // `describe` puts the plan in the maker's words, for TWOFOUR_VERBOSE.
 void matmul(const core::Problem& problem, const MatmulOptions& options, FindDevice find,
             std::string (*describe)(const Plan&));
+
+// For a caller that knows its memory to be on the device. It does nothing, and returns false,
+// unless the product is one launch on matrix units.
+bool matmul_in_one_launch(const core::Problem& problem, Stream stream, const Device& device,
+                          std::string (*describe)(const Plan&));
 
 }  // namespace twofour::gpu

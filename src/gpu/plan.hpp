@@ -14,6 +14,7 @@ inline constexpr int kMaxSplits = 64;
 struct Choice {
   std::string kernel;
   int splits = 0;
+  int stages = 0;
 };
 
 struct Schedule {
@@ -23,14 +24,24 @@ struct Schedule {
   Index blocks;
   int resident_blocks;  // on each processor
   Index bytes_in_flight;
+  int stages;
+  int shared_bytes;
+  Index tiles;         // over all splits and batches. Blocks that persist take several
+  int cluster_splits;  // `splits` where a cluster adds them up, and otherwise 1
+
+  int cluster_blocks() const {
+    return kernel->mapping ? kernel->mapping->cluster_tiles * cluster_splits : 1;
+  }
 };
 
 // As the product's kernel meets them, so after any quantizing of the inputs.
 Types types_of(const core::Problem& problem);
 
-// The kernels on matrix units that can take the problem; if there are none, the plain one.
+// The kernels on matrix units that can take the problem, less any that has given a wrong result on
+// this device. If there are none, the plain one.
 std::vector<const Kernel*> kernels_for(const core::Problem& problem, const Device& device);
 
+// Its kernel may not be trusted yet: see trust.hpp.
 Schedule choose_schedule(const core::Problem& problem, const Device& device, const Choice& choice);
 
 }  // namespace twofour::gpu

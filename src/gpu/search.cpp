@@ -9,6 +9,7 @@
 #include "core/checks.hpp"
 #include "core/views.hpp"
 #include "gpu/steps.hpp"
+#include "gpu/trust.hpp"
 
 namespace twofour::gpu {
 namespace {
@@ -43,14 +44,16 @@ std::vector<Schedule> candidates(const Problem& problem, const Device& device) {
   std::vector<Schedule> schedules;
   for (const Kernel* kernel : kernels_for(problem, device)) {
     if (kernel->is_narrow() && problem.n > 4 * kernel->cols) continue;
+    if (!is_trusted(*kernel, device)) continue;
     std::set<int> tried;
     for (int splits = 0; splits <= kMaxSplits; splits = std::max(2 * splits, 1)) {
       const Schedule schedule =
           choose_schedule(problem, device, {std::string(kernel->name), splits});
-      if (splits > 1 && schedule.blocks > 2 * device.processors * schedule.resident_blocks) break;
+      if (splits > 1 && schedule.tiles > 2 * device.processors * schedule.resident_blocks) break;
       if (tried.insert(schedule.splits).second) schedules.push_back(schedule);
     }
   }
+  if (schedules.empty()) schedules.push_back(choose_schedule(problem, device, {}));
   return schedules;
 }
 

@@ -15,16 +15,21 @@ using core::Problem;
 constexpr Index kOperandAlignment = 16;
 constexpr Index kMetadataAlignment = 8;
 
-// Whether each row is contiguous, and starts on a multiple of `alignment` bytes.
-bool has_aligned_rows(const Strided& view, Index cols, Index alignment) {
-  const auto start = static_cast<Index>(reinterpret_cast<std::uintptr_t>(view.data));
-  return (cols <= 1 || view.col_stride == view.size) &&
-         (start | view.row_stride | view.batch_stride) % alignment == 0;
-}
-
 // Scales that are the same all along K can wait until the sum is complete.
 bool scales_sums(const core::SparseOperand& weights) {
   return weights.quantization && !weights.encoding.is_nibbles && !weights.is_transposed;
+}
+
+// Whether each output depends only on its sum and its row of weights, and a copy engine can store
+// it.
+bool is_plain_layer(const Finish& finish) {
+  const Strided& out = finish.out;
+  const bool has_type = finish.is_exact ? !finish.has_formula
+                                        : out.dtype == DType::f16 || out.dtype == DType::bf16 ||
+                                              out.dtype == DType::f32;
+  return has_type && finish.is_turned && !finish.activates &&
+         finish.first_varying == finish.term_count && Index{finish.cols} * out.size % 16 == 0 &&
+         is_mappable(out, finish.rows, finish.cols);
 }
 
 }  // namespace
@@ -51,8 +56,9 @@ Steps::Steps(const Problem& problem, const Schedule& schedule, std::byte* worksp
   product_.batches = static_cast<int>(problem.batches);
   product_.split_depth = static_cast<int>(schedule.split_depth);
   product_.is_transposed = weights.is_transposed;
-  product_.finish =
-      schedule.splits == 1 && !quantize_ ? make_finish() : store_raw_sums(make_finish());
+  product_.finish = schedule.splits == schedule.cluster_splits && !quantize_
+                        ? make_finish()
+                        : store_raw_sums(make_finish());
 }
 
 // Row-major, with rows in whole sectors. One matrix serves all batches.
@@ -65,9 +71,9 @@ MatrixView Steps::reserve(DType dtype, Index rows, Index cols, Index batches) {
   return {start, dtype, rows, cols, pitch, 1, batches > 1 ? rows * pitch : 0};
 }
 
-// Rows and batches that repeat are copied once.
+// Batches that repeat are copied once, and so are rows, unless a copy engine is to read them.
 MatrixView Steps::copy_of(const MatrixView& view) {
-  const Index rows = view.row_stride != 0 ? view.rows : 1;
+  const Index rows = view.row_stride != 0 || schedule_.kernel->mapping ? view.rows : 1;
   const Index batches = view.batch_stride != 0 ? problem_.batches : 1;
   MatrixView copy = reserve(view.dtype, rows, view.cols, batches);
   copies_.push_back({{strided(view, batches), strided(copy, batches), static_cast<int>(rows),
@@ -78,11 +84,14 @@ MatrixView Steps::copy_of(const MatrixView& view) {
   return copy;
 }
 
-// Blocks write the output while others still read, so what shares its memory is copied too.
+// Blocks write the output while others still read, so what shares its memory is copied too. So is
+// tf32 that would go to the tensor cores through no register: the copy rounds it.
 Strided Steps::readable(const MatrixView& view, Index alignment, bool& was_copied) {
   const Strided as_given = strided(view, problem_.batches);
-  const bool fits =
-      schedule_.kernel->is_plain() || has_aligned_rows(as_given, view.cols, alignment);
+  const Kernel& kernel = *schedule_.kernel;
+  const bool fits = kernel.mapping
+                        ? is_mappable(as_given, view.rows, view.cols) && view.dtype != DType::tf32
+                        : kernel.is_plain() || has_aligned_rows(as_given, view.cols, alignment);
   if (fits && !core::may_overlap(view, problem_.out, problem_.batches)) return as_given;
   was_copied = true;
   return strided(copy_of(view), problem_.batches);
@@ -158,11 +167,12 @@ Finish Steps::make_finish() {
 // whole runs, so the last step reads nothing that was not written.
 Finish Steps::store_raw_sums(const Finish& finish) {
   const bool are_integers = schedule_.kernel->sums_integers;
-  const Index layers = schedule_.splits * problem_.batches;
+  const int splits = schedule_.splits / schedule_.cluster_splits;
+  const Index layers = splits * problem_.batches;
   const Index cols = round_up(finish.cols, kRun);
   const Strided sums =
       strided(reserve(are_integers ? DType::i32 : DType::f32, finish.rows, cols, layers), layers);
-  reduce_ = {sums, schedule_.splits, product_.batches, finish};
+  reduce_ = {sums, splits, product_.batches, finish};
   return {.out = sums,
           .rows = finish.rows,
           .cols = static_cast<int>(cols),
@@ -171,6 +181,47 @@ Finish Steps::store_raw_sums(const Finish& finish) {
           .is_exact = are_integers,
           .activation = {},
           .terms = {}};
+}
+
+MappedArguments Steps::mapped_arguments(const Device& device, const Mapping& mapping) const {
+  const auto map = [&](const Strided& view, Index rows, Index cols, Index batches, const Box& box) {
+    return device.map({view, rows, cols, view.batch_stride != 0 ? batches : 1, box});
+  };
+  const SparseView& weights = problem_.weights.view;
+  const Index batches = problem_.batches;
+  const Finish& finish = product_.finish;
+  const bool has_out_map = mapping.out_column_bytes != 0 && is_plain_layer(finish);
+  const Box out_box{128, mapping.out_column_bytes / finish.out.size};
+  const Index layers = schedule_.splits / schedule_.cluster_splits * batches;
+  return {.product = product_,
+          .tiles = static_cast<unsigned>(schedule_.tiles),
+          .stages = schedule_.stages,
+          .cluster_splits = schedule_.cluster_splits,
+          .has_out_map = has_out_map,
+          .values = map(product_.values, problem_.m, weights.values.cols, batches, mapping.values),
+          .metadata =
+              map(product_.metadata, problem_.m, weights.metadata.cols, batches, mapping.metadata),
+          .inputs = map(product_.inputs, problem_.n, problem_.k, batches, mapping.inputs),
+          .out = has_out_map ? map(finish.out, finish.rows, finish.cols, layers, out_box)
+                             : TensorMap{}};
+}
+
+void Steps::launch_product(const Device& device, Stream stream,
+                           const std::optional<Window>& window) const {
+  if (schedule_.tiles == 0) return;
+  check_grid(schedule_.tiles);
+  const Kernel& kernel = *schedule_.kernel;
+  const Launch launch{kernel.function,
+                      schedule_.blocks,
+                      stream,
+                      kernel.threads,
+                      schedule_.shared_bytes,
+                      window,
+                      schedule_.cluster_blocks(),
+                      kernel.mapping.has_value()};
+  if (!kernel.mapping) return device.launch(launch, &product_);
+  const MappedArguments arguments = mapped_arguments(device, *kernel.mapping);
+  device.launch(launch, &arguments);
 }
 
 // Calls `visit(kernel, blocks, arguments)`.
@@ -198,13 +249,9 @@ void Steps::load_kernels(const Device& device) const {
 }
 
 void Steps::run(const Device& device, Stream stream, const std::optional<Window>& window) const {
-  const Kernel& product = *schedule_.kernel;
   for_each_launch(device.kernels, [&](const void* kernel, Index blocks, const void* arguments) {
-    enqueue(device,
-            arguments == &product_
-                ? Launch{kernel, blocks, stream, product.threads, product.shared_bytes, window}
-                : Launch{kernel, blocks, stream},
-            arguments);
+    if (arguments == &product_) return launch_product(device, stream, window);
+    enqueue(device, {kernel, blocks, stream}, arguments);
   });
 }
 

@@ -39,6 +39,10 @@ class Steps {
   Finish make_finish();
   Finish store_raw_sums(const Finish& finish);
 
+  MappedArguments mapped_arguments(const Device& device, const Mapping& mapping) const;
+  void launch_product(const Device& device, Stream stream,
+                      const std::optional<Window>& window) const;
+
   template <class Visit>
   void for_each_launch(const KernelTable& kernels, const Visit& visit) const;
 

@@ -4,7 +4,7 @@
 
 #include <cstdio>
 
-#include "cutlass.hpp"
+#include "cutlass/kernels.hpp"
 #include "layer.hpp"
 
 namespace twofour::test {
@@ -44,6 +44,53 @@ TEST(Wide, CostsNoMoreThanCutlass) {
       EXPECT_EQ(ours.shared.bank_conflicts, 0U);
     }
   }
+}
+
+// Twice the depth adds only turns of the main loop. Instructions are those of all warps, for each
+// product that a warp issues.
+void compare_main_loops(std::string_view kernel, CutlassKernel* cutlass, DType dtype, int n) {
+  constexpr int kRows = 256;
+  struct Cost {
+    std::uint64_t products;
+    std::uint64_t instructions;
+    std::uint64_t bytes;
+  };
+  const auto cost_of = [](const std::function<Counters(int)>& run) {
+    const Counters shallow = run(1024);
+    const Counters deep = run(2048);
+    return Cost{deep.instructions.async_mma - shallow.instructions.async_mma,
+                deep.instructions.total - shallow.instructions.total,
+                deep.global.bytes_read - shallow.global.bytes_read};
+  };
+  const Cost ours = cost_of([&](int k) {
+    return counters_of(Layer({kRows, n, k, dtype, dtype}), {.kernel = kernel, .splits = 1});
+  });
+  const Cost theirs = cost_of([&](int k) {
+    const Managed a(dtype, kRows, k);
+    const Managed b(dtype, n, k);
+    const Managed d(i32, n, kRows);
+    // Its compressor wants two non-zeros in each group.
+    for (Index i = 0; std::byte& byte : a.bytes())
+      byte = i++ / size_of(dtype) % 2 == 0 ? std::byte{1} : std::byte{0};
+    cutlass({kRows, n, k, a.view.data, b.view.data, d.view.data});
+    return emulator::last_counters();
+  });
+  std::printf("| %s | %s | %.2f | %.2f | %.0f | %.0f |\n", std::string(kernel).c_str(),
+              std::string(name_of(dtype)).c_str(), ratio(ours.instructions, ours.products),
+              ratio(theirs.instructions, theirs.products), ratio(ours.bytes, ours.products),
+              ratio(theirs.bytes, theirs.products));
+  ASSERT_EQ(ours.products, theirs.products);
+  EXPECT_LE(ours.instructions, theirs.instructions);
+  EXPECT_LE(ours.bytes, theirs.bytes);
+}
+
+TEST(Hopper, MainLoopCostsNoMoreThanCutlass) {
+  compare_main_loops("hopper128x256", hopper_f16, f16, 256);
+  compare_main_loops("hopper128x256", hopper_i8, i8, 256);
+}
+
+TEST(Blackwell, MainLoopCostsNoMoreThanCutlass) {
+  compare_main_loops("blackwell128x192", blackwell_f16, f16, 192);
 }
 
 // Each block reads its own weights and all of the inputs, so anything read twice would show.

@@ -4,6 +4,12 @@
 namespace twofour::test {
 namespace {
 
+// Within one instruction, a sum of fp8 products may have only 14 bits.
+Product with_exact_steps(Product product) {
+  product.is_in_eighths = product.dense_type == DType::e4m3;
+  return product;
+}
+
 std::vector<Product> tensor_core_kinds() {
   using enum DType;
   std::vector<Product> kinds;
@@ -38,7 +44,7 @@ TEST(TensorCores, RandomProductsWithAnySplit) {
       product.quantize_inputs = kind.quantize_inputs;
       product.form.groups_across_k = false;
       product.form.is_view = product.form.is_view && !kind.quantization;
-      const Trial trial(product);
+      const Trial trial(with_exact_steps(product));
       for (const std::string_view kernel : {"narrow", "wide"}) {
         const MatmulOptions options{.threads = 1 + round % 3, .kernel = kernel};
         ASSERT_TRUE(trial.passes(options));
@@ -49,9 +55,39 @@ TEST(TensorCores, RandomProductsWithAnySplit) {
   }
 }
 
+// For the kernels that a copy engine feeds.
+void try_random_products(std::string_view family, std::initializer_list<std::string_view> kernels) {
+  using enum DType;
+  if (!Trial({.m = 256, .n = 256, .k = 256}).plan({}).kernel.starts_with(family))
+    GTEST_SKIP() << "this GPU does not run the " << family << " kernels";
+  Bits seed = 6000;
+  for (const DType dtype : {f16, bf16, i8, e4m3}) {
+    for (const std::string_view kernel : kernels) {
+      for (int round = 0; round < 4; ++round) {
+        Product product = random_product(++seed);
+        product.sparse_type = product.dense_type = dtype;
+        if (dtype == i8) product.output_type = f32;
+        product.form.groups_across_k = false;
+        const bool is_tall = dtype == e4m3 && kernel == "hopper128x256";
+        ASSERT_TRUE(
+            Trial(with_exact_steps(product))
+                .passes({.threads = 1 + round % 2, .kernel = is_tall ? "hopper256x128" : kernel}));
+      }
+    }
+  }
+}
+
+TEST(Hopper, RandomProducts) {
+  try_random_products("hopper", {"hopper64x8", "hopper64x64", "hopper128x128", "hopper128x256"});
+}
+
+TEST(Blackwell, RandomProducts) {
+  try_random_products("blackwell", {"blackwell128x64", "blackwell128x192"});
+}
+
 // Otherwise this whole program could be testing the CPU.
 TEST(TensorCores, RunTheGrid) {
-  const Plan plan = Trial({.m = 1, .n = 1, .k = 1}).plan({});
+  const Plan plan = Trial({.m = 1, .n = 1, .k = 1}).plan({.kernel = "narrow8"});
   EXPECT_EQ(to_string(plan), "cuda cuda narrow8 in f16, tile 16x8x256, 1 thread");
 }
 

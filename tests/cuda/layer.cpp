@@ -13,10 +13,10 @@ Index pitch_of(DType dtype, Index cols, Index alignment) {
 }
 
 // Integer types over their whole range, or that of `bits`. Floats from -4 to 4, which all hold.
-void fill(const MutableMatrixView& view, Random& random, int bits = 8) {
+void fill(const MutableMatrixView& view, Random& random, bool is_positive, int bits = 8) {
   std::vector<Bits> choices;
   const int reach = is_integer(view.dtype) ? 1 << (bits - 1) : 4;
-  for (int value = -reach; value < reach; ++value) {
+  for (int value = is_positive ? 1 : -reach; value < reach; ++value) {
     choices.push_back(is_integer(view.dtype)
                           ? value
                           : encode(view.dtype == DType::tf32 ? DType::f32 : view.dtype, value));
@@ -33,7 +33,7 @@ SparseMatrix make_weights(const LayerShape& shape) {
   Random random(shape.m + shape.k);
   std::vector<std::byte> bytes(shape.m * shape.k * size_of(shape.weights));
   const auto dense = row_major(bytes.data(), shape.weights, shape.m, shape.k);
-  fill(dense, random, shape.quantization ? shape.quantization->bits : 8);
+  fill(dense, random, shape.is_positive, shape.quantization ? shape.quantization->bits : 8);
   prune(dense, dense);
   const SparseMatrix sparse = compress(dense);
   if (!shape.quantization) return sparse;
@@ -79,11 +79,15 @@ Layer::Layer(const LayerShape& shape)
     : host_weights(make_weights(shape)),
       weights(host_weights),
       inputs(shape.inputs, shape.n, shape.k, shape.alignment),
-      out(is_integer(shape.inputs) && !shape.quantization ? DType::i32 : DType::f32, shape.n,
-          shape.m) {
+      bias(DType::f16, 1, shape.m),
+      out(shape.output.value_or(is_integer(shape.inputs) && !shape.quantization ? DType::i32
+                                                                                : DType::f32),
+          shape.n, shape.m) {
   Random random(shape.n);
-  fill(inputs.view, random);
-  matmul(inputs.view, transposed(host_weights), out.view);
+  fill(inputs.view, random, shape.is_positive);
+  fill(bias.view, random, false);
+  if (shape.has_bias) epilogue.bias = per_column(bias.view.data, DType::f16, shape.m);
+  matmul(inputs.view, transposed(host_weights), out.view, epilogue);
   expected = out.copy();
   out.poison();
 }
@@ -91,8 +95,9 @@ Layer::Layer(const LayerShape& shape)
 testing::AssertionResult Layer::has_the_cpus_result() const {
   const std::vector<std::byte> result = out.copy();
   out.poison();
-  const Index index = (std::ranges::mismatch(result, expected).in1 - result.begin()) / 4;
-  if (index == std::ssize(result) / 4) return testing::AssertionSuccess();
+  if (result == expected) return testing::AssertionSuccess();
+  const Index index =
+      (std::ranges::mismatch(result, expected).in1 - result.begin()) / size_of(out.view.dtype);
   return testing::AssertionFailure()
          << name_of(host_weights.dtype()) << " [" << out.view.cols << ", " << inputs.view.cols
          << "] x " << out.view.rows << " differs first at vector " << index / out.view.cols

@@ -40,6 +40,9 @@ struct LayerShape {
   DType inputs = DType::f16;
   std::optional<Quantization> quantization = {};  // of i8 weights
   Index alignment = 16;                           // of the inputs' rows
+  std::optional<DType> output = {};               // by default, that of the sums
+  bool has_bias = false;
+  bool is_positive = false;  // so that the sums only grow
 };
 
 // out [n, m] = inputs [n, k] transposed(weights [m, k])
@@ -48,7 +51,7 @@ struct Layer {
 
   template <class Function>
   auto call(const Function& function, const cuda::MatmulOptions& options = {}) const {
-    return function(inputs.view, transposed(weights), out.view, {}, options);
+    return function(inputs.view, transposed(weights), out.view, epilogue, options);
   }
   cuda::Plan plan(const cuda::MatmulOptions& options = {}) const {
     return call(cuda::plan_matmul, options);
@@ -62,6 +65,8 @@ struct Layer {
   SparseMatrix host_weights;
   cuda::DeviceMatrix weights;
   Managed inputs;
+  Managed bias;
+  Epilogue epilogue;
   Managed out;
   std::vector<std::byte> expected;
 };

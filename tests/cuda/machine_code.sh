@@ -22,16 +22,39 @@ cuobjdump --dump-resource-usage "$library" | grep -A1 'Function.*sparse_product'
   awk '/STACK:/ { ++kernels; if ($0 !~ /STACK:0 /) ++spills }
        END { print kernels " product kernels, " spills + 0 " with spills"; exit !kernels || spills }'
 
-# The widest kernel of f16 (type 1) and of i8 (type 5). Disassembling all would take minutes.
-symbols=$(cuobjdump --dump-elf-symbols "$library" | grep -o '_Z[[:alnum:]_]*sparse_product[[:alnum:]_]*Wide128[[:alnum:]_]*' | sort -u)
-for capability in "$@"; do
-  for pair in 1:HMMA.SP 5:IMMA.SP; do
-    type=${pair%:*} instruction=${pair#*:}
-    symbol=$(grep -m1 "DirectILNS_5DTypeE${type}ELS[0-9]*_${type}E" <<< "$symbols")
-    code=$(cuobjdump --dump-sass --gpu-architecture "sm_$capability" --function "$symbol" "$library" 2> /dev/null)
-    for wanted in "$instruction" LDGSTS LDSM; do
-      grep -qF "$wanted" <<< "$code" || { echo "sm_$capability has no $wanted in $symbol"; exit 1; }
-    done
-    echo "sm_$capability: $(grep -cF "$instruction" <<< "$code") $instruction, $(grep -c LDGSTS <<< "$code") LDGSTS"
+# has CAPABILITY TILE TYPE INSTRUCTION...: in one kernel, since disassembling all would take minutes.
+symbols=$(cuobjdump --dump-elf-symbols "$library" | grep -o '_Z[[:alnum:]_]*sparse_product[[:alnum:]_]*' | sort -u)
+has() {
+  local capability=$1 tile=$2 type=$3 symbol wanted
+  shift 3
+  symbol=$(grep -m1 "DirectILNS_5DTypeE${type}ELS[0-9]*_${type}E.*$tile" <<< "$symbols")
+  code=$(cuobjdump --dump-sass --gpu-architecture "sm_$capability" --function "$symbol" "$library" 2> /dev/null)
+  for wanted in "$@"; do
+    echo "sm_$capability, $tile, type $type: $(grep -cE "$wanted" <<< "$code") $wanted"
+    grep -qE "$wanted" <<< "$code"
   done
+}
+
+# Where ptxas serializes wgmma, it waits after each: every one is marked as the last of its group.
+overlaps() {
+  (($(grep -c 'GMMA.*gsb0' <<< "$code") < $(grep -c 'GMMA\.' <<< "$code")))
+}
+
+f16=1 i8=5 e4m3=7
+for capability in "$@"; do
+  has "$capability" Wide128 $f16 HMMA.SP LDGSTS LDSM
+  has "$capability" Wide128 $i8 IMMA.SP LDGSTS LDSM
+  if [[ $capability == 90 ]]; then
+    has 90a Tile256 $f16 HGMMA.SP UTMALDG.*MULTICAST UTMASTG
+    overlaps
+    has 90a Tile256 $i8 IGMMA.SP UTMALDG
+    overlaps
+    has 90a Tall128 $e4m3 QGMMA.SP UTMALDG
+    overlaps
+    has 90a Tile8 $f16 HGMMA.SP UTMALDG
+    overlaps
+  elif [[ $capability == 100 ]]; then
+    has 100a Tile192 $f16 UTCHMMA UTMALDG LDTM
+    has 100a Tile192 $i8 UTCIMMA UTMALDG LDTM
+  fi
 done

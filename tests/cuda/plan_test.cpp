@@ -55,6 +55,24 @@ TEST(OnA100, Fp8RunsWithoutTensorCores) {
   EXPECT_TRUE(layer.passes());
 }
 
+TEST(OnH100, WideProductsTakeWgmmaWithoutBeingAsked) {
+  EXPECT_EQ(to_string(plan_of(4096, 4096, 4096)),
+            "cuda sm_90 hopper128x256 in f16, tile 128x256x256, 132 blocks on 132 SMs");
+  EXPECT_EQ(plan_of(4096, 4096, 4096, DType::e4m3).kernel, "hopper256x128");
+  for (const Index n : {33, 64, 256, 1024}) {
+    const cuda::Plan plan = plan_of(4096, n, 4096);
+    EXPECT_TRUE(plan.kernel.starts_with("hopper")) << to_string(plan);
+    EXPECT_GE(2 * plan.blocks, plan.multiprocessors) << to_string(plan);
+    EXPECT_EQ(plan.workspace_bytes, 0) << to_string(plan);
+  }
+}
+
+// Their positions are not in whole 16 bytes.
+TEST(OnH100, WeightsThatTheEngineCannotReachAreCopiedOnlyForManyInputs) {
+  EXPECT_FALSE(plan_of(4096, 64, 4160).copies_weights);
+  EXPECT_TRUE(plan_of(4096, 4096, 4160).kernel.starts_with("hopper"));
+}
+
 TEST(OnASlice, FewerSmsNeedFewerSplits) {
   const cuda::Plan plan = plan_of(768, 16, 3072);
   EXPECT_EQ(plan.multiprocessors, 14);

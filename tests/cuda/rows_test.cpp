@@ -9,6 +9,7 @@ using enum DType;
 struct Row {
   LayerShape types;
   std::string_view kernel;
+  int capability = 0;  // the only one that has it
 };
 
 std::vector<Row> every_row() {
@@ -39,6 +40,41 @@ std::vector<Row> every_row() {
   return rows;
 }
 
+std::vector<Row> mapped_rows(int capability, std::span<const std::string_view> kernels,
+                             std::initializer_list<std::array<DType, 2>> types) {
+  std::vector<Row> rows;
+  for (const auto [weights, inputs] : types) {
+    for (const std::string_view kernel : kernels)
+      rows.push_back({{0, 0, 0, weights, inputs}, kernel, capability});
+  }
+  return rows;
+}
+
+std::vector<Row> hopper_rows() {
+  using Names = std::vector<std::string_view>;
+  std::vector<Row> rows = mapped_rows(
+      90, Names{"hopper64x8", "hopper64x16", "hopper64x32", "hopper64x64", "hopper128x128"},
+      {{f16, f16}, {bf16, bf16}, {i8, i8}, {e4m3, e4m3}});
+  for (const std::vector<Row>& more :
+       {mapped_rows(90, Names{"hopper128x256"},
+                    {{f16, f16}, {bf16, bf16}, {tf32, tf32}, {i8, i8}, {i8, u8}}),
+        mapped_rows(90, Names{"hopper256x128"},
+                    {{e4m3, e4m3}, {e4m3, e5m2}, {e5m2, e4m3}, {e5m2, e5m2}})}) {
+    rows.insert(rows.end(), more.begin(), more.end());
+  }
+  return rows;
+}
+
+std::vector<Row> blackwell_rows() {
+  using Names = std::vector<std::string_view>;
+  std::vector<Row> rows = mapped_rows(100, Names{"blackwell128x64", "blackwell128x192"},
+                                      {{f16, f16}, {bf16, bf16}, {i8, i8}, {e4m3, e4m3}});
+  const std::vector<Row> rare = mapped_rows(100, Names{"blackwell128x192"},
+                                            {{i8, u8}, {e4m3, e5m2}, {e5m2, e4m3}, {e5m2, e5m2}});
+  rows.insert(rows.end(), rare.begin(), rare.end());
+  return rows;
+}
+
 class Rows : public testing::TestWithParam<Row> {
  protected:
   void SetUp() override {
@@ -46,6 +82,9 @@ class Rows : public testing::TestWithParam<Row> {
     const DType weights = GetParam().types.weights;
     if ((weights == e4m3 || weights == e5m2) && probe.plan().capability < 89) {
       GTEST_SKIP() << "fp8 tensor cores start at sm_89";
+    }
+    if (const int only = GetParam().capability; only != 0 && probe.plan().capability != only) {
+      GTEST_SKIP() << "this kernel is for sm_" << only;
     }
     tile = probe.plan({.kernel = GetParam().kernel});
     ASSERT_EQ(tile.kernel, GetParam().kernel);
@@ -65,17 +104,22 @@ class Rows : public testing::TestWithParam<Row> {
 };
 
 std::string name_of_row(const testing::TestParamInfo<Row>& test) {
-  const auto& [types, kernel] = test.param;
+  const auto& [types, kernel, capability] = test.param;
   const std::string weights = types.quantization ? "q" + std::to_string(types.quantization->bits)
                                                  : std::string(name_of(types.weights));
   return weights + "_" + std::string(name_of(types.inputs)) + "_" + std::string(kernel);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Rows, testing::ValuesIn(every_row()), name_of_row);
+INSTANTIATE_TEST_SUITE_P(Hopper, Rows, testing::ValuesIn(hopper_rows()), name_of_row);
+INSTANTIATE_TEST_SUITE_P(Blackwell, Rows, testing::ValuesIn(blackwell_rows()), name_of_row);
 
 TEST_P(Rows, WholeAndRaggedTiles) {
   const Layer whole = layer(tile.tile_rows, tile.tile_cols, tile.tile_depth);
-  EXPECT_EQ(whole.plan(with_splits(1)).workspace_bytes, 0);
+  // For a copy engine, tf32 is rounded in a copy.
+  if (GetParam().capability == 0 || GetParam().types.weights != tf32) {
+    EXPECT_EQ(whole.plan(with_splits(1)).workspace_bytes, 0);
+  }
   EXPECT_TRUE(whole.passes(with_splits(1)));
   EXPECT_TRUE(
       layer(tile.tile_rows + 1, tile.tile_cols + 1, tile.tile_depth + 1).passes(with_splits(1)));

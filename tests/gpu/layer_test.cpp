@@ -21,17 +21,20 @@ class Recorder final : public Device {
   Recorder() {
     name = "A100";  // as in the saved search
     processors = 108;
+    is_proven = true;
     kernels.products = {kRows};
     kernels.reduce = [](bool) -> const void* { return "reduce"; };
     kernels.copy = "copy";
   }
 
   void load(const void*) const override {}
-  int resident_blocks(const Kernel&) const override { return 2; }
+  int resident_blocks(const Kernel&, int) const override { return 2; }
   void launch(const Launch& launch, const void*) const override {
     log += std::string(static_cast<const char*>(launch.kernel)) + " " +
            std::to_string(launch.blocks) + "x" + std::to_string(launch.threads) + ", ";
   }
+  TensorMap map(const MappedMatrix&) const override { return {}; }
+  void run_aside(const std::function<void(Stream)>& work) const override { work(nullptr); }
   void check_pointer(std::string_view, const void*) const override {}
   std::size_t set_aside_bytes() const override { return 0; }
   void* allocate(Index, Stream) const override {
@@ -41,7 +44,7 @@ class Recorder final : public Device {
   void release(void*, Stream) const noexcept override { log += "release"; }
   void fill(void*, int, Index, Stream, std::string_view) const override {}
   std::shared_ptr<void> upload(std::span<const std::byte>) const override { return {}; }
-  void download(void*, const void*, Index, Stream, std::string_view) const override {}
+  void copy(void*, const void*, Index, Stream, std::string_view) const override {}
   // Only the wide kernel on 48 blocks is fast.
   float milliseconds(Stream, const std::function<void()>& work) const override {
     log.clear();

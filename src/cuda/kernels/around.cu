@@ -25,6 +25,7 @@ __global__ void copy_matrix(const __grid_constant__ CopyArguments copy) {
     const bool is_column_major = llabs(copy.from.row_stride) < llabs(copy.from.col_stride);
     for_each_element(is_column_major, [&](Word& slot, int row, int col) {
       slot = *reinterpret_cast<const Bits*>(copy.from.at(row, col, tile.batch));
+      if (copy.to.dtype == DType::tf32) slot = as_tf32(slot);  // wgmma would drop the low bits
     });
     __syncthreads();
     for_each_element(false, [&](Word slot, int row, int col) {

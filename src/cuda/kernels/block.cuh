@@ -5,26 +5,38 @@
 
 namespace twofour::cuda {
 
-// Blocks that start together should share operands in L2. So they go down a band of kBand row
-// tiles before they move to the next columns, and the batches and splits come last.
-template <int kRows, int kCols>
-struct Place {
+// Blocks that start together should share operands in L2. So tiles are numbered down a band of
+// kBand rows of them before they move to the next columns, and the batches and splits come last.
+struct TileIndex {
   static constexpr unsigned kBand = 8;
 
-  TWOFOUR_DEVICE explicit Place(const ProductArguments& product) {
-    const unsigned down = (product.m + kRows - 1U) / kRows;
-    const unsigned across = (product.n + kCols - 1U) / kCols;
-    const unsigned tile = blockIdx.x % (down * across);
+  TWOFOUR_DEVICE TileIndex(const ProductArguments& product, unsigned rows, unsigned cols,
+                           unsigned number) {
+    const unsigned down = (product.m + rows - 1U) / rows;
+    const unsigned across = (product.n + cols - 1U) / cols;
+    const unsigned tile = number % (down * across);
     const unsigned top = tile / (kBand * across) * kBand;
     const unsigned height = min(kBand, down - top);
     const unsigned in_band = tile - top * across;
-    row = static_cast<int>((top + in_band % height) * kRows);
-    col = static_cast<int>(in_band / height * kCols);
-    layer = static_cast<int>(blockIdx.x / (down * across));
-    batch = layer % product.batches;
-    k_begin = layer / product.batches * product.split_depth;
-    k_end = min(product.k, k_begin + product.split_depth);
+    row = (top + in_band % height) * rows;
+    col = in_band / height * cols;
+    layer = number / (down * across);
   }
+
+  unsigned row;
+  unsigned col;
+  unsigned layer;
+};
+
+struct Place {
+  // `split` is added to that of the layer.
+  TWOFOUR_DEVICE Place(const ProductArguments& product, const TileIndex& tile, int split = 0)
+      : row(static_cast<int>(tile.row)),
+        col(static_cast<int>(tile.col)),
+        layer(static_cast<int>(tile.layer)),
+        batch(layer % product.batches),
+        k_begin((layer / product.batches + split) * product.split_depth),
+        k_end(min(product.k, k_begin + product.split_depth)) {}
 
   int row;
   int col;
@@ -45,8 +57,8 @@ struct Exit {
 
   // Calls `for_each_pair(put)`, which calls put(row, even column, its sum, the next column's).
   template <class ForEachPair>
-  TWOFOUR_DEVICE static void leave(const Finish& finish, const Place<kRows, kCols>& place,
-                                   void* shared, unsigned slice, const ForEachPair& for_each_pair) {
+  TWOFOUR_DEVICE static void leave(const Finish& finish, const Place& place, void* shared,
+                                   unsigned slice, const ForEachPair& for_each_pair) {
     struct alignas(2 * sizeof(Sum)) Pair {
       Sum first;
       Sum second;

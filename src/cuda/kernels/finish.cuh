@@ -175,18 +175,20 @@ TWOFOUR_DEVICE void store_run(const Way& way, std::byte* to, Index stride, const
   });
 }
 
-template <class Sum, class Stride>
-TWOFOUR_DEVICE void finish_tile(const Finish& finish, const Sums<Sum, Stride>& sums,
-                                const OutputTile& tile) {
+// For kThreads threads in a row. `sums` is like a Sums.
+template <class Totals>
+TWOFOUR_DEVICE void finish_tile(const Finish& finish, const Totals& sums, const OutputTile& tile) {
+  constexpr bool kAreIntegers = std::is_same_v<decltype(sums.total(0, 0)), Run<int>>;
+  const unsigned thread = threadIdx.x % kThreads;
   const unsigned runs = tile.cols / kRun;
-  const int col = static_cast<int>(threadIdx.x % runs * kRun);
+  const int col = static_cast<int>(thread % runs * kRun);
   const int count = finish.cols - tile.col - col;
   const int rows = min(static_cast<int>(tile.rows), finish.rows - tile.row);
   const int rows_at_once = static_cast<int>(kThreads / runs);
   if (count <= 0) return;
 
   Formula formula(finish);
-  int row = static_cast<int>(threadIdx.x / runs);
+  int row = static_cast<int>(thread / runs);
   std::byte* to = finish.out.at(tile.row + row, tile.col + col, tile.batch);
   const auto finish_row = [&](const Way& way) {
     Word bits[kRun];
@@ -212,7 +214,7 @@ TWOFOUR_DEVICE void finish_tile(const Finish& finish, const Sums<Sum, Stride>& s
       formula.load(finish.terms[term], tile.row + row, tile.col + col, tile.batch, count);
     }
     if (is_plain) {
-      if (std::is_integral_v<Sum> && way.is_exact) return finish_plain_rows(DType::i32, 4);
+      if (kAreIntegers && way.is_exact) return finish_plain_rows(DType::i32, 4);
       if (way.dtype == DType::f32) return finish_plain_rows(DType::f32, 4);
       if (way.dtype == DType::f16) return finish_plain_rows(DType::f16, 2);
       if (way.dtype == DType::bf16) return finish_plain_rows(DType::bf16, 2);

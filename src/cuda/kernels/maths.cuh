@@ -37,6 +37,10 @@ struct Direct {
   static constexpr int kSteps = 2;
   static constexpr bool kHasGroupScales = false;
 
+  // With fp8, the tensor cores of sm_89 and sm_90 keep 13 bits of a sum. So they start each step
+  // from zero, and the threads add it to sums of their own.
+  static constexpr bool kHasShortSums = kInputs == DType::e4m3 || kInputs == DType::e5m2;
+
   // The steps that one register of positions serves. The selector picks the lanes that each reads.
   static constexpr int kSelectors = kInputBytes > 1 ? 2 : 1;
 

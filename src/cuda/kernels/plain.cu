@@ -49,8 +49,7 @@ TWOFOUR_DEVICE Run<float> load_weights(const ProductArguments& product, int row,
 template <class Sum>
 class Operands {
  public:
-  TWOFOUR_DEVICE void fetch(const ProductArguments& product, const Place<kRows, kCols>& place,
-                            int start) {
+  TWOFOUR_DEVICE void fetch(const ProductArguments& product, const Place& place, int start) {
     const int depth = place.k_end - start;
     const bool across = product.is_transposed;
     TWOFOUR_NO_UNROLL
@@ -111,7 +110,7 @@ __global__ __launch_bounds__(kThreads, 2) void plain_product(
     const __grid_constant__ ProductArguments product) {
   extern __shared__ __align__(16) std::byte shared[];
   auto& operands = *reinterpret_cast<Operands<Sum>*>(shared);
-  const Place<kRows, kCols> place(product);
+  const Place place(product, {product, kRows, kCols, blockIdx.x});
   // A warp has 64 rows of 8 columns, so those past a narrow product's last column have no work.
   const int top = static_cast<int>(threadIdx.x % (kRows / kRun)) * kRun;
   const int left = static_cast<int>(threadIdx.x / (kRows / kRun)) * kRun;

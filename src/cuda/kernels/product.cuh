@@ -7,8 +7,6 @@
 //   global -----------> [ stage i+2 | stage i+1 | stage i ] ---------> registers -------> sums
 #pragma once
 
-#include <utility>
-
 #include "cuda/kernels/block.cuh"
 #include "cuda/kernels/tiles.cuh"
 
@@ -20,7 +18,7 @@ class Fetcher {
   using Stage = Stage<Math, Tile>;
 
  public:
-  TWOFOUR_DEVICE Fetcher(const ProductArguments& product, const Place<Tile::kRows, Tile::kCols>& at)
+  TWOFOUR_DEVICE Fetcher(const ProductArguments& product, const Place& at)
       : product_(product),
         inputs_(0, product.inputs, at.col, product.n, at.batch),
         values_(Stage::kValuesAt, product.values, at.row, product.m, at.batch),
@@ -89,9 +87,7 @@ class WarpProduct {
 
   TWOFOUR_DEVICE void add_slab(SharedAddress stage) {
     Word positions[kDown];
-    [&]<int... kStep>(std::integer_sequence<int, kStep...>) {
-      (add_step<kStep>(stage, positions), ...);
-    }(std::make_integer_sequence<int, Math::kSteps>());
+    for_each_constant<Math::kSteps>([&](auto step) { add_step<step>(stage, positions); });
   }
 
   template <class Put>
@@ -155,12 +151,13 @@ class WarpProduct {
   template <int kSelector>
   TWOFOUR_DEVICE static void add(Sum (&sums)[4], const Word (&values)[4], const Word (&inputs)[4],
                                  Word positions, const float (&scales)[2]) {
-    if constexpr (Math::kHasGroupScales) {
+    if constexpr (Math::kHasGroupScales || Math::kHasShortSums) {
       // Scaling the weights instead would round them to 16 bits.
-      float unscaled[4] = {};
-      Math::Mma::template run<kSelector>(unscaled, values, inputs, positions);
+      float step[4] = {};
+      Math::Mma::template run<kSelector>(step, values, inputs, positions);
       TWOFOUR_UNROLL
-      for (int i = 0; i < 4; ++i) sums[i] = fmaf(unscaled[i], scales[i / 2], sums[i]);
+      for (int i = 0; i < 4; ++i)
+        sums[i] = Math::kHasGroupScales ? fmaf(step[i], scales[i / 2], sums[i]) : sums[i] + step[i];
     } else {
       Math::Mma::template run<kSelector>(sums, values, inputs, positions);
     }
@@ -187,7 +184,7 @@ __global__ __launch_bounds__(kThreads, 2) void sparse_product(
   const SharedAddress ring = shared_address(shared);
   const SharedAddress last = ring + (Tile::kStages - 1) * Stage::kBytes;
 
-  const Place<Tile::kRows, Tile::kCols> place(product);
+  const Place place(product, {product, Tile::kRows, Tile::kCols, blockIdx.x});
   Fetcher<Math, Tile> fetcher(product, place);
   WarpProduct<Math, Tile> warp;
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "cuda/kernel_table.hpp"
 
@@ -21,6 +22,14 @@ inline constexpr int kWarp = 32;
 
 TWOFOUR_DEVICE SharedAddress shared_address(const void* pointer) {
   return static_cast<SharedAddress>(__cvta_generic_to_shared(pointer));
+}
+
+// A loop whose index is a constant in each turn.
+template <int kCount, class Body>
+TWOFOUR_DEVICE void for_each_constant(const Body& body) {
+  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    (body(std::integral_constant<int, kIndex>()), ...);
+  }(std::make_integer_sequence<int, kCount>());
 }
 
 // ---- Global to shared memory, without passing through registers ----
@@ -59,7 +68,18 @@ TWOFOUR_DEVICE void store_shared(SharedAddress to, std::uint64_t bytes) {
   asm volatile("st.shared.u64 [%0], %1;" ::"r"(to), "l"(bytes));
 }
 
+TWOFOUR_DEVICE void store_shared(SharedAddress to, Word word) {
+  asm volatile("st.shared.u32 [%0], %1;" ::"r"(to), "r"(word) : "memory");
+}
+
 // ---- Shared memory to registers ----
+
+TWOFOUR_DEVICE void load_shared(Word (&to)[4], SharedAddress from) {
+  asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(from)
+               : "memory");
+}
 
 template <int kBytes>
 TWOFOUR_DEVICE Word load_shared(SharedAddress from) {

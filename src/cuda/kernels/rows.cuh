@@ -24,14 +24,15 @@ Kernel row() {
       .shared_bytes = std::max<int>(Tile::kStages * Stage::kBytes, TileExit<Math, Tile>::kBytes)};
 }
 
+template <class Math>
+using Largest = std::conditional_t<Math::kHasGroupScales || Math::kHasShortSums, Flat128, Wide128>;
+
 // Common types get every tile. Rare ones get one for each path, as each costs seconds to compile.
 template <class... Maths>
 struct EveryTile {
   static void add_to(std::vector<Kernel>& rows) {
-    (rows.insert(rows.end(),
-                 {row<Maths, Narrow8>(), row<Maths, Narrow16>(), row<Maths, Narrow32>(),
-                  row<Maths, Wide64>(),
-                  row<Maths, std::conditional_t<Maths::kHasGroupScales, Flat128, Wide128>>()}),
+    (rows.insert(rows.end(), {row<Maths, Narrow8>(), row<Maths, Narrow16>(), row<Maths, Narrow32>(),
+                              row<Maths, Wide64>(), row<Maths, Largest<Maths>>()}),
      ...);
   }
 };
@@ -39,19 +40,9 @@ struct EveryTile {
 template <class... Maths>
 struct TwoTiles {
   static void add_to(std::vector<Kernel>& rows) {
-    (rows.insert(rows.end(), {row<Maths, Narrow32>(), row<Maths, Wide128>()}), ...);
+    (rows.insert(rows.end(), {row<Maths, Narrow32>(), row<Maths, Largest<Maths>>()}), ...);
   }
 };
-
-template <class... Lists>
-std::span<const Kernel> table() {
-  static const std::vector<Kernel> rows = [] {
-    std::vector<Kernel> all;
-    (Lists::add_to(all), ...);
-    return all;
-  }();
-  return rows;
-}
 
 template <template <DType, DType> class Math>
 std::span<const Kernel> fp8_table() {

@@ -38,7 +38,7 @@ struct Narrow16 : Tile< 32,  16, 3> { static constexpr std::string_view kName = 
 struct Narrow32 : Tile< 32,  32, 3> { static constexpr std::string_view kName = "narrow32"; };
 struct Wide64   : Tile< 64,  64, 4> { static constexpr std::string_view kName = "wide64"; };
 struct Wide128  : Tile<128, 128, 3> { static constexpr std::string_view kName = "wide128"; };
-// For scales along K, whose unscaled sums would not fit in the registers beside Wide128's.
+// Where each step has sums of its own, which would not fit in the registers beside Wide128's.
 struct Flat128  : Tile< 64, 128, 3> { static constexpr std::string_view kName = "wide128"; };
 // clang-format on
 

@@ -122,6 +122,16 @@ Product random_product(Bits seed) {
   return p;
 }
 
+namespace {
+
+void round_to_eighths(const Matrix& matrix) {
+  Values values = matrix.values();
+  for (double& value : values) value = std::round(8 * value) / 8;
+  matrix.set(values);
+}
+
+}  // namespace
+
 Trial::Trial(const Product& product)
     : product_(product),
       random_(product.seed),
@@ -130,6 +140,7 @@ Trial::Trial(const Product& product)
       output_(product.output_type, product.m, product.n, product.output_layout, product.batches) {
   make_weights();
   dense_.randomize(random_);
+  if (product.is_in_eighths) round_to_eighths(dense_);
   if (product.quantize_inputs) make_inputs_exact_in_int8();
   add_products();
   add_epilogue();
@@ -138,6 +149,7 @@ Trial::Trial(const Product& product)
 void Trial::make_weights() {
   const Product& p = product_;
   parts_.randomize(random_);
+  if (p.is_in_eighths) round_to_eighths(parts_.values);
   if (p.quantization && p.quantization->bits == 4) {
     Values codes = parts_.values.values();
     for (double& code : codes) code = std::floor(code / 16);

@@ -63,6 +63,7 @@ struct Product {
   std::optional<Quantization> quantization = {};  // of i8 weights, with random scales
   bool quantize_inputs = false;                   // on inputs that it leaves unchanged
   bool has_outliers = false;                      // among those inputs
+  bool is_in_eighths = false;                     // both operands, so that short sums are exact
   Bits seed = 1;
 };
 
