@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "cuda/device.hpp"
+#include "gpu/matmul.hpp"
 #include "twofour/cuda.hpp"
 #include "twofour/error.hpp"
 
@@ -107,6 +108,29 @@ Product make_product(const Parts& parts, const std::optional<Scaling>& scaling, 
            .pin_weights = pin_weights}};
 }
 
+// A layer's weights, converted once. Its call takes only numbers, since converting tensors would
+// cost as much as the launch.
+struct Linear {
+  Operand weights;  // transposed
+  std::int64_t inputs;
+  std::int64_t outputs;
+
+  // The tensors are contiguous, and of one type. False, with nothing done, where the product would
+  // need a workspace or run without tensor cores.
+  bool run(Address x, Address bias, Address out, int type, std::int64_t vectors,
+           Address stream) const {
+    const auto dtype = static_cast<DType>(type);
+    Epilogue epilogue;
+    if (bias != 0) epilogue.bias = per_column(pointer_at<const void>(bias), dtype, outputs);
+    const gpu::MatmulOptions options{.stream = stream_at(stream)};
+    return gpu::matmul_in_one_launch(
+        gpu::make_problem(row_major(pointer_at<const void>(x), dtype, vectors, inputs), weights,
+                          row_major(pointer_at<void>(out), dtype, vectors, outputs), epilogue,
+                          options),
+        options.stream, cuda::current_device(), cuda::describe);
+  }
+};
+
 PyObject* exception_for(ErrorCode code) {
   if (code == ErrorCode::out_of_memory) return PyExc_MemoryError;
   return code == ErrorCode::device ? PyExc_RuntimeError : PyExc_ValueError;
@@ -186,6 +210,15 @@ NB_MODULE(_cuda, module) {
              "dense"_a, "out"_a, "alpha"_a, "beta"_a, "alphas"_a.none(), "betas"_a.none(),
              "c"_a.none(), "bias"_a.none(), "activation"_a, "kernel"_a, "quantize_inputs"_a,
              "pin_weights"_a, "stream"_a);
+
+  nb::class_<Linear>(module, "Linear").def("run", &Linear::run, WithoutGil());
+  module.def(
+      "linear",
+      [](const Parts& parts, const std::optional<Scaling>& scaling) {
+        const MutableSparseView view = view_of(parts);
+        return Linear{transposed(operand_of(parts, scaling)), view.cols, view.values.rows};
+      },
+      "parts"_a, "scaling"_a.none());
 
   module.def("set_aside_l2", cuda::set_aside_l2, WithoutGil());
   module.def("save_searches", cuda::save_searches);

@@ -302,6 +302,25 @@ def test_conversions_in_any_order(move):
     assert_close(model(x.cuda()), on_cpu(x), 8)
 
 
+@pytest.mark.parametrize("quantize", [None, "int8"])
+@pytest.mark.parametrize("shape", [(128,), (2, 3, 128), (40, 128), (0, 128)])
+def test_a_plain_layer_takes_the_short_way(shape, quantize, monkeypatch):
+    torch.manual_seed(0)
+    on_cpu = convert(nn.Sequential(nn.Linear(128, 24)), prune="magnitude", quantize=quantize).half()
+    model, x = copy.deepcopy(on_cpu).cuda(), torch.randn(shape).half()
+    with torch.no_grad():
+        expected = on_cpu(x)
+        transposed = x.cuda().t().contiguous().t() if x.ndim == 2 else x.cuda()
+        by_either_way = model(transposed)
+        monkeypatch.delattr(_runtime.kernels(), "product")
+        result = model(x.cuda())
+        assert torch.equal(copy.deepcopy(model)(x.cuda()), result)
+    assert torch.equal(result, by_either_way)
+    assert result.shape == expected.shape
+    if x.numel():
+        assert_close(result, expected, 8)
+
+
 def test_a_float32_model_moves_whole_and_says_what_to_choose():
     model, x = small().cuda(), random(3, 75, dtype=F32)
     assert all(parameter.is_cuda for parameter in model.parameters())

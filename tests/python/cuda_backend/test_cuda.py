@@ -58,8 +58,9 @@ def emulating(device, folder):
 
 
 @needs_module
-def test_on_a_gpu_or_else_in_the_emulator(tmp_path):
-    environment = None if twofour.cuda.is_available() else emulating("sm_89", tmp_path)
+@pytest.mark.parametrize("device", ["sm_89", "sm_90"])
+def test_on_a_gpu_or_else_in_the_emulator(tmp_path, device):
+    environment = None if twofour.cuda.is_available() else emulating(device, tmp_path)
     options = "--noconftest", "--tb=short", f"--basetemp={tmp_path / 'inner'}"
     report = check("-m", "pytest", *options, HERE / "on_device.py", environment=environment)
     # The emulator lacks only a second GPU.

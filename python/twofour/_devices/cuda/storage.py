@@ -11,8 +11,9 @@ from twofour._base.arrays import Array, as_tensor, cast, numpy_type, torch_type
 from twofour._base.quantization import Quantization, part_shapes
 from twofour._base.storage import Backend, Storage
 from twofour._base.types import DType, name_of, named
+from twofour._devices.cuda import tuning
 from twofour._devices.cuda.runtime import Current, is_available, kernels
-from twofour._devices.cuda.views import NIBBLE_PAIRS, TF32, View, aligned_rows, view
+from twofour._devices.cuda.views import NIBBLE_PAIRS, NUMBERS, TF32, View, aligned_rows, view
 
 Tensors = Sequence[torch.Tensor]
 _HALVES = (torch.float16, torch.bfloat16)
@@ -20,6 +21,17 @@ _HALVES = (torch.float16, torch.bfloat16)
 
 def _views(parts: Tensors, cols: int, number: int | None) -> tuple[View, View, int]:
     return view(parts[0], number), view(parts[1]), cols
+
+
+def _is_plain(x: torch.Tensor) -> bool:
+    return (
+        (type(x) is torch.Tensor or type(x) is torch.nn.Parameter)
+        and x.layout is torch.strided
+        and x.is_cuda
+        and not x.is_nested
+        and x.is_contiguous()
+        and not x.is_neg()
+    )
 
 
 def compressed(dense: torch.Tensor, number: int | None = None) -> Tensors:
@@ -74,6 +86,8 @@ class GpuStorage(Storage):
         self._number = TF32 if halved else NIBBLE_PAIRS if self.bits == 4 else None
         scaling = (view(parts[2]), *quantization) if quantization else None
         self.operand = _views(self._stored, cols, self._number), scaling
+        self._index = gpu.device.index
+        self._direct_types = [t for t in _HALVES if cols and (quantization or t is parts[0].dtype)]
 
     @classmethod
     def copy_of(cls, matrix: Storage, gpu: Backend) -> "GpuStorage":
@@ -81,6 +95,43 @@ class GpuStorage(Storage):
         parts = [aligned_rows(p.shape, p.dtype, gpu.device).copy_(p) for p in (values, metadata)]
         parts += [part.to(gpu.device) for part in scales]
         return cls(gpu, parts, matrix.shape[1], matrix.quantization)
+
+    @functools.cached_property
+    def _linear(self) -> Any:
+        return kernels().linear(*self.operand).run
+
+    def linear_directly(self, x: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor | None:
+        """A layer's product in as few steps as there can be, since a launch takes microseconds.
+        None for all that is out of the ordinary."""
+        rows, cols = self.shape
+        if not _is_plain(x):
+            return None
+        dtype, shape, index = x.dtype, x.shape, x.get_device()
+        if (
+            dtype not in self._direct_types
+            or index != self._index
+            or index != torch._C._cuda_getDevice()
+            or not (shape and shape[-1] == cols)
+            or tuning.pinned
+            or tuning.is_searching()
+            or torch.is_autocast_enabled("cuda")
+        ):
+            return None
+        if bias is not None and not (
+            _is_plain(bias)
+            and (bias.dtype, bias.shape, bias.get_device()) == (dtype, (rows,), index)
+        ):
+            return None
+        out = x.new_empty((*shape[:-1], rows))
+        is_done = self._linear(
+            x.data_ptr(),
+            0 if bias is None else bias.data_ptr(),
+            out.data_ptr(),
+            NUMBERS[dtype],
+            x.numel() // cols,
+            torch._C._cuda_getCurrentRawStream(index),
+        )
+        return out if is_done else None
 
     @property
     def value_bytes(self) -> int:

@@ -1,4 +1,4 @@
-"""A layer's product on plain CPU tensors, in as few steps as there can be.
+"""A layer's product on plain tensors, in as few steps as there can be.
 
 The weights that stream between two calls push the interpreter out of the cache, so each step of the
 general path costs ten times what it does in a loop.
@@ -14,6 +14,7 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 from twofour import _core
 from twofour._base.activation import NO_ACTIVATION
 from twofour._devices.cpu import CpuStorage
+from twofour._devices.cuda.storage import GpuStorage
 from twofour.torch._layers.convolution import convolve
 from twofour.torch._layers.sparse_weight import SparseWeight
 
@@ -45,6 +46,9 @@ def multiply_directly(
     if type(weight) is not SparseWeight or weight.stored_as.axes != layer._axes:
         return None
     matrix = weight.matrices[0]._storage
+    if type(matrix) is GpuStorage and residual is None and activation is NO_ACTIVATION:
+        is_ordinary = bias is not NotImplemented and not weight.quantize_inputs
+        return matrix.linear_directly(x, bias) if is_ordinary else None
     if type(matrix) is not CpuStorage or not _is_rows(x):
         return None
     (rows, cols), shape, dtype = matrix.shape, tuple(x.shape), x.dtype
