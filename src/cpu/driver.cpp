@@ -177,6 +177,7 @@ class Driver {
     const Index group = quantization_.group_size;
     call.panels = ceil_div(output.rows, kPanelRows);
     call.has_many_streams = schedule_.has_many_streams;
+    call.is_in_halves = schedule_.is_in_halves;
     call.scales_stride = quantization_.groups(problem_.k) * kPanelRows;
     call.group_blocks = (group != 0 ? group : depth_) / kBlockCols;
     for (Index k = 0; k < depth_; k += schedule_.tile_depth) {

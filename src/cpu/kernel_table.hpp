@@ -56,7 +56,8 @@ struct KernelCall {
   Index bytes_to_end;       // from there to the end of the panel
   Index panels;
   Index blocks;
-  bool has_many_streams;  // read more panels side by side, if the registers allow
+  bool has_many_streams;      // read more panels side by side, if the registers allow
+  bool is_in_halves = false;  // see narrow.hpp
   const std::byte* inputs;
   Index columns;     // one of the kernel's widths
   int input_offset;  // what packing took from each 8-bit input to give it the kernel's signedness
@@ -190,6 +191,10 @@ struct Routines {
   // As the bits of a float, so that NaN is the largest of all.
   std::uint32_t (*largest_magnitude)(const float* values, Index count);
   core::Census (*take_census)(const float* values, Index count, float threshold);
+  // The integer weights that `rows` rows have in the dense column `k`, which is below 32.
+  void (*read_column)(const core::Panels& from, bool is_nibbles, Index k, Index rows, float* to);
+  // to += factor * from
+  void (*add_multiple)(const float* from, float factor, float* to, Index count);
   // Floats to operands: each `span` of them goes `stride` bytes after the last. Integers are
   // value * factor - offset.
   void (*pack_spans)(const float* from, Index count, Operands operands, float factor, int offset,

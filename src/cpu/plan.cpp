@@ -160,6 +160,7 @@ Schedule choose_schedule(const core::Problem& problem, const MatmulOptions& opti
   const Index depth = std::max(kBlockCols, round_up(problem.k, kBlockCols));
 
   Schedule schedule{isa.name, &routines_of(isa), &kernel, 0, 0, 0, 1, false};
+  schedule.is_in_halves = tuning.gains_from_shared_spans;
   const bool is_in_panels = !problem.weights.matrices.empty() && !problem.weights.is_transposed;
   schedule.has_many_streams = tuning.gains_from_many_streams && problem.n == 1 && is_in_panels;
   const Index pieces = std::max<Index>(ceil_div(problem.n, most_cols(kernel, tuning)), 1);

@@ -20,6 +20,7 @@ struct Schedule {
   int threads;
   bool has_many_streams;
   bool has_own_inputs = false;  // each worker: see driver.cpp
+  bool is_in_halves = false;
 };
 
 // The kernel called `name`, if `isa` or a set below it has one for the problem; else the fastest.

@@ -1,6 +1,7 @@
 #include "cpu/quantize_inputs.hpp"
 
 #include <bit>
+#include <climits>
 #include <cmath>
 #include <utility>
 
@@ -72,29 +73,24 @@ class ScaleSearch {
   Index depth_;
 };
 
-// The codes of a panel's rows in the dense column `k`. In a block of either width, a row's
-// positions are one word and the two codes of a group are in another: see panels.hpp.
-void load_column(const std::byte* panel, core::Encoding encoding, Index k,
-                 float (&codes)[kPanelRows]) {
-  const auto kept = static_cast<unsigned>(k % kBlockCols / 4 * 2);
-  const unsigned line = encoding.is_nibbles ? kept / 8 : kept / 4;
-  const unsigned bits = encoding.is_nibbles ? 4 : 8;
-  const unsigned position_at = kept % 4 * 8 + kept / 4 * 2;
-  const unsigned code_at = kept % 4 * 8 + (encoding.is_nibbles ? kept % 8 / 4 * 4 : 0);
-  const auto wanted = static_cast<unsigned>(k % 4);
-
-  std::uint32_t positions[kPanelRows];
-  std::uint32_t words[kPanelRows];
-  const std::byte* block = panel + encoding.panel_bytes(k / kBlockCols * kBlockCols);
-  std::memcpy(positions, block, sizeof positions);
-  std::memcpy(words, block + sizeof positions + line * sizeof words, sizeof words);
-  for (Index row = 0; row < kPanelRows; ++row) {
-    const auto code = [&](unsigned next) {
-      const auto on_top = static_cast<std::int32_t>(words[row] << (32 - bits - code_at - next));
-      const bool is_there = (positions[row] >> (position_at + next) & 3U) == wanted;
-      return on_top >> (32 - bits) & -static_cast<std::int32_t>(is_there);
-    };
-    codes[row] = static_cast<float>(code(0) | code(8));
+// Calls `visit(k, add)` for each dense column in which any vector has an outlier, in order. `add`
+// calls its argument with (vector, steps) for each that has.
+template <class Visit>
+void for_each_outlying_column(std::span<const Outliers> vectors, const Visit& visit) {
+  const auto first_of = [](const Outliers& all, int done) {
+    return done < all.count ? all.at[done].k : INT_MAX;
+  };
+  int done[kMaxWidth] = {};
+  for (;;) {
+    int k = INT_MAX;
+    for (std::size_t i = 0; i < vectors.size(); ++i) k = std::min(k, first_of(vectors[i], done[i]));
+    if (k == INT_MAX) return;
+    visit(k, [&](const auto& add) {
+      for (std::size_t i = 0; i < vectors.size(); ++i) {
+        if (first_of(vectors[i], done[i]) == k)
+          add(static_cast<Index>(i), vectors[i].at[done[i]++].steps);
+      }
+    });
   }
 }
 
@@ -128,26 +124,35 @@ void add_outliers(const core::Problem& problem, const Schedule& schedule, const 
         sums.values, sums.values, sums.stride * (kernel.has_column_lanes ? rows : tile.cols));
   }
 
+  // A model's outliers keep to a few columns, so each column's weights are read once for all.
+  constexpr Index kRowsAtOnce = 4 * kMaxRun;
+  const Routines& routines = *schedule.routines;
   const Quantization quantization = problem.weights.quantization.value_or(Quantization{});
-  const Index group = quantization.group_size;
-  const Index row_stride = kernel.has_column_lanes ? sums.stride : 1;
-  for (Index row = 0; row < rows; row += kPanelRows) {
-    for (Index col = 0; col < tile.cols; ++col) {
-      float* to =
-          sums.values + row * row_stride + col * (kernel.has_column_lanes ? 1 : sums.stride);
-      for (const auto [k, steps] : outliers[col].all()) {
-        for (const core::Panels& term : std::span(weights.terms).first(weights.count)) {
-          float codes[kPanelRows];
-          load_column(term.data + row / kPanelRows * term.stride, kernel.weights, k, codes);
-          if (group != 0) {
-            const float* scales =
-                weights.scales + row * quantization.groups(problem.k) + k / group * kPanelRows;
-            for (Index i = 0; i < kPanelRows; ++i) codes[i] *= scales[i];
-          }
-          const float factor = steps / kernel.unit;
-          for (Index i = 0; i < kPanelRows; ++i) to[i * row_stride] += codes[i] * factor;
-        }
-      }
+  const Index groups = quantization.groups(problem.k);
+  alignas(core::kCacheLine) float codes[kRowsAtOnce];
+  for (Index first = 0; first < rows; first += kRowsAtOnce) {
+    const Index count = std::min(kRowsAtOnce, rows - first);
+    for (const core::Panels& term : std::span(weights.terms).first(weights.count)) {
+      for_each_outlying_column(
+          std::span(outliers, tile.cols), [&](Index k, const auto& for_each_vector) {
+            const std::byte* block = term.data + first / kPanelRows * term.stride +
+                                     kernel.weights.panel_bytes(k / kBlockCols * kBlockCols);
+            routines.read_column({block, term.stride}, kernel.weights.is_nibbles, k % kBlockCols,
+                                 count, codes);
+            for (Index row = 0; quantization.group_size != 0 && row < count; row += kPanelRows) {
+              const float* scales = weights.scales + (first + row) * groups +
+                                    k / quantization.group_size * kPanelRows;
+              for (Index i = 0; i < kPanelRows; ++i) codes[row + i] *= scales[i];
+            }
+            for_each_vector([&](Index col, float steps) {
+              const float factor = steps / kernel.unit;
+              if (!kernel.has_column_lanes)
+                return routines.add_multiple(codes, factor, sums.values + col * sums.stride + first,
+                                             count);
+              for (Index i = 0; i < count; ++i)
+                sums.values[(first + i) * sums.stride + col] += codes[i] * factor;
+            });
+          });
     }
   }
 }

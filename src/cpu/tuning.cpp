@@ -8,7 +8,9 @@
 namespace twofour::cpu {
 namespace {
 
-constexpr Tuning kTunings[] = {{.name = "generic", .broadcasts_take_a_permute = true},  // by Zen 5
+constexpr Tuning kTunings[] = {{.name = "generic",  // by Zen 5
+                                .broadcasts_take_a_permute = true,
+                                .gains_from_shared_spans = true},
                                {.name = "intel",  // by Ice Lake
                                 .gains_from_many_streams = true,
                                 .is_short_of_loads = true}};

@@ -16,6 +16,8 @@ struct Tuning {
   bool is_short_of_loads = false;
   // A load that repeats 16 bytes across the vector takes a permute's turn.
   bool broadcasts_take_a_permute = false;
+  // With a load of its own for each permute, a core does half as many.
+  bool gains_from_shared_spans = false;
   // Of one core. These stand where the system does not tell.
   Index l1_bytes = 32 * kKiB;
   Index l2_bytes = kMiB;

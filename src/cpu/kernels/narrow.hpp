@@ -37,8 +37,8 @@ TWOFOUR_INLINE const std::byte* piece_of(const std::byte* span, int first) {
   return span + first * kSize / 16 * 16;
 }
 
-// kVectors vectors of rows, from `first_row`, by kColumns columns.
-template <class Isa, class Math, int kVectors, int kColumns>
+// kVectors vectors of rows, from `first_row`, by kColumns of the kWidth columns that are packed.
+template <class Isa, class Math, int kVectors, int kColumns, int kWidth = kColumns>
 void narrow_tile(const KernelCall& call, Index first_row) {
   using U32 = typename Isa::U32;
   using Weights = typename Math::Weights;
@@ -51,7 +51,7 @@ void narrow_tile(const KernelCall& call, Index first_row) {
   constexpr int kPanels = ceil_div(kVectors, kVectorsInPanel);
   constexpr Index kAhead = round_up(kPrefetchBytes / kPanels, sizeof(Block));
   // Under so many columns, the inputs would push early weights out of L1 again.
-  constexpr int kLevel = kColumns >= 16 ? 2 : 1;
+  constexpr int kLevel = kWidth >= 16 ? 2 : 1;
 
   // A tile that hangs over the last panel computes that panel again, and drops the copy.
   const Index first_panel = first_row / core::kPanelRows;
@@ -134,7 +134,7 @@ void narrow_tile(const KernelCall& call, Index first_row) {
       // Stops the compiler from holding every column's span for the next step, and spilling.
       if (kColumns > 2) asm("" : "+r"(inputs));
     }
-    inputs += kColumns * kSpan * kSize;
+    inputs += kWidth * kSpan * kSize;
   };
 
   const auto finish_sums =
@@ -178,12 +178,41 @@ void narrow_tile(const KernelCall& call, Index first_row) {
   } while (Memory::kIsScaled && block < bytes);
 }
 
+// Sixteen columns of floats leave room for one vector of rows, and so a load for each multiply-add.
+// Eight leave room for two. The halves take turns on a few blocks, so that memory never stands
+// idle.
+template <class Isa, class Math, int kWidth>
+void narrow_in_halves(const KernelCall& call) {
+  constexpr int kColumns = kWidth / 2;
+  constexpr int kVectors = Isa::narrow_vectors(kColumns);
+  constexpr Index kBlocksInATurn = 4;
+  constexpr Index kSpanBytes = kSpan * sizeof(float);
+  KernelCall turn = call;
+  for (Index row = 0; row < call.panels * core::kPanelRows; row += kVectors * Isa::kLanes) {
+    for (Index block = 0; block < call.blocks; block += kBlocksInATurn) {
+      const Index skipped = block * Index{sizeof(typename Math::Weights::Block)};
+      turn.blocks = block + kBlocksInATurn < call.blocks ? kBlocksInATurn : call.blocks - block;
+      turn.weights.data = call.weights.data + skipped;
+      turn.bytes_to_end = call.bytes_to_end - skipped;
+      for (Index col = 0; col < kWidth; col += kColumns) {
+        turn.inputs = call.inputs + (2 * block * kWidth + col) * kSpanBytes;
+        turn.sums = call.sums + col * call.sums_stride;
+        narrow_tile<Isa, Math, kVectors, kColumns, kWidth>(turn, row);
+      }
+    }
+  }
+}
+
 inline constexpr int kManyStreams = 8;
 
 template <class Isa, class Math>
 void narrow_kernel(const KernelCall& call) {
   Isa::NarrowWidths::with_constant(call.columns, [&]<int kColumns>() {
     constexpr int kVectors = Isa::narrow_vectors(kColumns);
+    if constexpr (kColumns == 16 && Isa::kLanes == core::kPanelRows && Math::kPerStep == 1 &&
+                  !Math::Weights::kEncoding.is_nibbles) {
+      if (call.is_in_halves) return narrow_in_halves<Isa, Math, kColumns>(call);
+    }
     const Index rows = call.panels * core::kPanelRows;
     Index row = 0;
     if constexpr (kColumns == 1 && Isa::kLanes == core::kPanelRows) {

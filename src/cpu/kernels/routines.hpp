@@ -200,6 +200,38 @@ core::Census take_census(const float* values, Index count, float threshold) {
   return census;
 }
 
+// In a block of either width, a row's positions are one word and the two codes of a group are in
+// another: see panels.hpp.
+template <class Isa>
+void read_column(const core::Panels& from, bool is_nibbles, Index k, Index rows, float* to) {
+  using U32 = typename Isa::U32;
+  using I32 = typename Isa::I32;
+  const auto kept = static_cast<unsigned>(k / 4 * 2);
+  const Index line = 1 + (is_nibbles ? kept / 8 : kept / 4);
+  const unsigned spare_bits = is_nibbles ? 28 : 24;
+  const unsigned position_at = kept % 4 * 8 + kept / 4 * 2;
+  const unsigned code_at = kept % 4 * 8 + (is_nibbles ? kept % 8 / 4 * 4 : 0);
+  const auto wanted = static_cast<unsigned>(k % 4);
+  const auto [first, stride, _] = from;
+  for (Index row = 0; row < rows; row += Isa::kLanes) {
+    const std::byte* lanes = first + row / core::kPanelRows * stride + row % core::kPanelRows * 4;
+    const U32 positions = load<U32>(lanes) >> position_at;
+    const U32 codes = load<U32>(lanes + line * core::kCacheLine) >> code_at;
+    const U32 code = (positions & 3U) == wanted         ? codes
+                     : (positions >> 8U & 3U) == wanted ? codes >> 8U
+                                                        : U32{};
+    store(to + row,
+          __builtin_convertvector((I32)(code << spare_bits) >> spare_bits, typename Isa::F32));
+  }
+}
+
+template <class Isa>
+void add_multiple(const float* from, float factor, float* to, Index count) {
+  using F32 = typename Isa::F32;
+  for (Index i = 0; i < count; i += Isa::kLanes)
+    store(to + i, load<F32>(to + i) + load<F32>(from + i) * factor);
+}
+
 // A float as a narrower operand, in the low bits. It is a bf16, or in range, already.
 template <class Isa>
 TWOFOUR_INLINE typename Isa::U32 operand_bits(typename Isa::F32 x, Operands operands) {
