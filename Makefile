@@ -16,7 +16,7 @@ PACKAGES = $$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')
 
 .PHONY: demo configure build python lint format bench clean test test-all
 .PHONY: test-cpp test-cpu test-gpu test-arm test-sanitize test-install test-python test-lowest
-.PHONY: test-processes test-llama
+.PHONY: test-processes test-llama test-onnxruntime
 .NOTPARALLEL:
 
 demo: python
@@ -33,6 +33,7 @@ test: build
 
 # What CI runs. The last three each compile every CPU kernel again, which takes minutes.
 test-all: test-cpu test-gpu test-install test-python test-processes test-llama
+test-all: test-onnxruntime
 test-all: test-arm test-sanitize test-lowest
 
 test-cpp: build
@@ -77,6 +78,13 @@ else
 	OMP_WAIT_POLICY=passive pytest -m llama
 endif
 
+test-onnxruntime: python
+ifeq ($(shell command -v micromamba),)
+	@echo "Skipped the operators' test from C++: it needs micromamba, to install ONNX Runtime"
+else
+	tests/hosts/onnxruntime.sh build/onnxruntime
+endif
+
 test-lowest: .venv/.dev
 	tests/install/lowest.sh $(BIN)/python
 
@@ -119,7 +127,7 @@ clean:
 .venv/.run: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
-	$(INSTALL) -r pyproject.toml --extra torch --group build
+	$(INSTALL) -r pyproject.toml --extra torch --extra onnx --group build
 	echo $(CURDIR)/python > $(PACKAGES)/twofour-dev.pth
 	printf '#!/bin/sh\nexec $(BIN)/python -m twofour "$$@"\n' > $(BIN)/twofour
 	chmod +x $(BIN)/twofour

@@ -22,6 +22,7 @@ PYTHONPATH=$root/tests/python "$python" -c 'import tiny; tiny.model("gpt2").save
 env/bin/twofour prune in -o out --method magnitude
 env/bin/twofour export out -o dense
 env/bin/twofour gpu occupancy --arch sm_86 --threads 256 --registers 64 > /dev/null
+env/bin/twofour plugin onnxruntime | xargs test -f
 XDG_CACHE_HOME=$work PATH=$(dirname "$python"):$PATH \
   env/bin/twofour plugin ggml --source "$root/build/llama.cpp/source" | xargs test -f
 

@@ -46,12 +46,16 @@ def _build(source: Path) -> Path:
 
 
 def plugin(host: str, *, source: str | os.PathLike[str] | None = None) -> str:
-    """The path of the shared library that `host` loads. For "ggml", a `source` tree of llama.cpp
-    builds it, and without one the latest build is meant."""
-    if host != "ggml":
-        raise ValueError(f"there is no plug-in for {host!r}; there is one for 'ggml'")
+    """The path of the shared library that `host` loads: "onnxruntime" or "ggml". For the latter, a
+    `source` tree of llama.cpp builds it, and without one the latest build is meant."""
+    if host not in ("ggml", "onnxruntime"):
+        raise ValueError(f"there is no plug-in for {host!r}; choose 'ggml' or 'onnxruntime'")
     if sys.platform != "linux":
-        raise OSError("the plug-in for llama.cpp runs only on Linux")
+        raise OSError("the plug-ins run only on Linux")
+    if host == "onnxruntime":
+        if source is not None:
+            raise ValueError("the plug-in for ONNX Runtime comes built, and takes no source")
+        return str(_KIT.with_name("libtwofour-onnxruntime.so"))
     if source is not None:
         return str(_build(Path(source).resolve()))
     if not (built := list(_cache().glob("ggml-*.so"))):

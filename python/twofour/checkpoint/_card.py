@@ -29,6 +29,16 @@ model = twofour.load("path/or/name/of/this/model"{skeleton})
 ```
 
 `twofour export` makes a plain checkpoint of it."""
+_ONNX = """\
+It needs twofour's operators in ONNX Runtime (`pip install 'twofour[onnx]'`):
+
+```python
+import onnxruntime, twofour
+
+options = onnxruntime.SessionOptions()
+options.register_custom_ops_library(twofour.plugin("onnxruntime"))
+session = onnxruntime.InferenceSession("model.onnx", options)
+```"""
 _PLAIN = (
     "It is a plain checkpoint with the zeros in place. `twofour compress` makes it small and fast."
 )
@@ -53,7 +63,8 @@ def add_to_card(folder: Path, step: str) -> None:
     text = path.read_text("utf-8-sig", errors="replace") if path.is_file() else ""
     front = _FRONT_MATTER.match(text)
     fields = _OUTDATED_FIELDS.sub("", front[1]) if front else ""
-    fields += f"library_name: {'twofour' if is_compressed else 'transformers'}\n"
+    is_onnx = (folder / "model.onnx").exists()
+    fields += f"library_name: {'twofour' if is_compressed or is_onnx else 'transformers'}\n"
     text = text[front.end() if front else 0 :].lstrip()
     if text.startswith(_START) and _END in text:
         ours, _, original = text.partition(_END)
@@ -65,7 +76,7 @@ def add_to_card(folder: Path, step: str) -> None:
         f"---\n{fields}---",
         f"{_START}\n# A 2:4 sparse model",
         "\n".join(f"- {line}" for line in [*steps, step]),
-        _COMPRESSED.format(skeleton=skeleton) if is_compressed else _PLAIN,
+        _COMPRESSED.format(skeleton=skeleton) if is_compressed else _ONNX if is_onnx else _PLAIN,
         _END,
         original.strip(),
     ]

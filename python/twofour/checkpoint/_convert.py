@@ -78,7 +78,7 @@ def _with_dtype(config: dict[str, Any], dtype: DType) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _beside_side_files(
+def beside_side_files(
     source: Source, target: Path, nbytes: int, dtype: DType | None = None
 ) -> Iterator[Path]:
     with staged(target, nbytes) as folder:
@@ -220,7 +220,7 @@ class Conversion:
     ) -> Report:
         """Without a `method`, only what is 2:4 already is stored sparse. `read` gives the tensors
         in place of the source. `action` is for the model card."""
-        with _beside_side_files(self.source, self.target, self.nbytes, self._dtype) as folder:
+        with beside_side_files(self.source, self.target, self.nbytes, self._dtype) as folder:
             writer = CheckpointWriter(folder)
             for name, tensor in _walk(self.source, progress):
                 writer.shards.make_room(self._sizes[name])
@@ -283,7 +283,7 @@ def export(
     source, target = _open(model, output)
     dtypes = _with_floats_in(source, chosen)
     sizes = {name: math.prod(t.shape) * dtypes[name].itemsize for name, t in source.tensors.items()}
-    with _beside_side_files(source, target, sum(sizes.values()), chosen) as folder:
+    with beside_side_files(source, target, sum(sizes.values()), chosen) as folder:
         shards = ShardWriter(folder, "model")
         for name, tensor in _walk(source, progress):
             shards.make_room(sizes[name])

@@ -89,7 +89,14 @@ def compress(
     revision: Revision = None,
     as_json: Json = False,
 ) -> None:
-    """Store a model that is 2:4 already compressed, changing no weight."""
+    """Store a model that is 2:4 already compressed, changing no weight.
+
+    For an .onnx file, the output is a folder or another .onnx file."""
+    if model.lower().endswith(".onnx"):
+        if include or exclude or revision:
+            raise ValueError("an ONNX file takes none of --include, --exclude and --revision")
+        hosts.compress_onnx(Path(model), output, as_json)
+        return
     with progress_bar("compressing") as progress:
         report = checkpoint.compress(
             with_hub_options(model, revision=revision),
@@ -106,11 +113,31 @@ def compress(
 def export(
     model: Model,
     output: Output,
+    form: Annotated[str, typer.Option("--format", metavar="safetensors|onnx")] = "safetensors",
     dtype: DTypeName = None,
+    quantize_inputs: Annotated[
+        bool | None,
+        typer.Option(
+            help="In ONNX, round quantized layers' inputs to int8. [default: yes]",
+            show_default=False,
+        ),
+    ] = None,
+    timing: Annotated[bool, typer.Option(help="Time the ONNX model beside dense int8.")] = True,
     revision: Revision = None,
     as_json: Json = False,
 ) -> None:
-    """Write a plain Hugging Face checkpoint, with the zeros in place."""
+    """Write a plain Hugging Face checkpoint with the zeros in place, or an encoder as ONNX."""
+    if form not in ("safetensors", "onnx"):
+        raise ValueError(f"--format is {form!r}, expected safetensors or onnx")
+    if form == "onnx":
+        if dtype is not None:
+            raise ValueError("an ONNX model keeps the checkpoint's types: give --dtype to `prune`")
+        hosts.export_onnx(
+            with_hub_options(model, revision=revision), output, quantize_inputs, timing, as_json
+        )
+        return
+    if quantize_inputs is not None:
+        raise ValueError("--quantize-inputs is for --format onnx")
     with progress_bar("exporting") as progress:
         report = checkpoint.export(
             with_hub_options(model, revision=revision), output, dtype=dtype, progress=progress

@@ -233,6 +233,10 @@ def evaluate(
     labelled: Annotated[
         str | None, typer.Option(metavar="DATA", help="Records with text and label, for accuracy.")
     ] = None,
+    pairs: Annotated[
+        str | None,
+        typer.Option(metavar="DATA", help="Rated pairs of texts, for Spearman's correlation."),
+    ] = None,
     images: Annotated[Path | None, typer.Option(help="A folder of images, to compare on.")] = None,
     audio: Annotated[Path | None, typer.Option(help="A folder of audio, to compare on.")] = None,
     column: Column = None,
@@ -246,12 +250,13 @@ def evaluate(
     revision: Revision = None,
     as_json: Json = False,
 ) -> None:
-    """Score a model, dense or 2:4: perplexity, accuracy, or agreement with the dense original."""
+    """Score a model, dense or 2:4: by the data's own answers, or beside the dense original."""
     with with_pytorch() as twofour_torch, share_bar() as shown:
         score = twofour_torch.evaluate(
             with_hub_options(model, revision=revision),
             text=text,
             labelled=labelled,
+            pairs=pairs,
             images=images,
             audio=audio,
             column=column or (),

@@ -27,6 +27,7 @@ from twofour.torch._scoring.score import Score
 from twofour.torch._warnings import PruningWarning
 
 if TYPE_CHECKING:
+    from twofour.torch._export.onnx import export_onnx as export_onnx
     from twofour.torch._recovery.callback import RecoveryCallback as RecoveryCallback
 else:
 
@@ -35,6 +36,10 @@ else:
             from twofour.torch._recovery.callback import RecoveryCallback
 
             return RecoveryCallback
+        if name == "export_onnx":  # it needs the extra `onnx`
+            from twofour.torch._export.onnx import export_onnx
+
+            return export_onnx
         raise AttributeError(f"module 'twofour.torch' has no attribute {name!r}")
 
 

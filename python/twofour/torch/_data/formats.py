@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from twofour._base.text import cause
-from twofour.torch._data.records import column_name, find_columns, no_columns
+from twofour.torch._data.records import LABELS, column_name, find_columns, no_columns
 from twofour.torch._data.tables import table_rows
 from twofour.torch._data.text import LARGEST_ROW, Rows, read_pieces, suffix_of
 
@@ -67,7 +67,7 @@ def _column_rows(path: Path, chosen: tuple[str, ...]) -> Rows:
         }
         if (columns := find_columns(tuple(names), chosen)) is None:
             raise no_columns(str(path), names, chosen)
-        wanted = [names[name] for name in dict.fromkeys((*columns, "label")) if name in names]
+        wanted = [names[name] for name in dict.fromkeys((*columns, *LABELS)) if name in names]
         batches = (
             file.iter_batches(256, columns=wanted, use_threads=False)
             if is_parquet

@@ -39,6 +39,7 @@ _EXCHANGES = (
     ("document", "summary"),
     ("source", "target"),
 )
+LABELS = ("label", "score", "similarity_score", "similarity")  # all but the first, only of a pair
 _ROLES = {"human": "user", "gpt": "assistant"}  # ShareGPT's names
 
 
@@ -125,5 +126,7 @@ def as_record(where: str, row: Any, chosen: tuple[str, ...]) -> Record:
             f"{where} has neither text, chat messages nor token ids under "
             f"{' and '.join(columns)}; its fields are {', '.join(row)[:500]}"
         ) from None
-    label = row.get("label")
+    label = next(
+        (row[name] for name in LABELS[: 1 if len(columns) == 1 else None] if name in row), None
+    )
     return record if label is None else record._replace(label=str(label).strip())

@@ -1,17 +1,20 @@
 """The rows of a CSV or TSV file."""
 
+import contextlib
 import csv
 import itertools
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from twofour.torch._data.records import column_name, find_columns, no_columns
 from twofour.torch._data.text import LARGEST_ROW, Rows, read_pieces, suffix_of
 
 _TITLE_LINES = 20  # that may stand above a header
 _MOST_QUOTED_LINES = 1000
+_NUMBER = re.compile(r"-?\d+([.,]\d*)?")
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _CELL = re.compile(rf"(?:^|\t)({_QUOTED.pattern}(?=\t|\Z)|[^\t]*)")
 _OPEN_CELL = re.compile(r'(?:^|\t)"(?:[^"]|"")*\Z')
@@ -64,8 +67,27 @@ def _table_lines(path: Path) -> Iterator[str]:
         yield line
 
 
+def _header_of_rated_pairs(lines: list[str]) -> list[str]:
+    """The STS benchmark and its like come without one: two sentences and a number in each row."""
+    for delimiter in "\t,;":
+        quoting: Any = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
+        with contextlib.suppress(csv.Error):
+            rows = [
+                row for row in csv.reader(lines, delimiter=delimiter, quoting=quoting) if any(row)
+            ]
+            are_rated = all(len(row) == 3 and _NUMBER.fullmatch(row[2].strip()) for row in rows)
+            if are_rated and 2 * sum(
+                all(" " in text.strip() for text in row[:2]) for row in rows
+            ) > len(rows):
+                return [delimiter.join(("sentence1", "sentence2", "score"))]
+    return []
+
+
 def table_rows(path: Path, chosen: tuple[str, ...]) -> Rows:
     lines, tried = _table_lines(path), []
+    first = list(itertools.islice(lines, _TITLE_LINES))
+    supplied = _header_of_rated_pairs(first)
+    lines = itertools.chain(supplied, first, lines)
     for line in itertools.islice(lines, _TITLE_LINES):
         delimiter = min(
             ",\t;|" if suffix_of(path) == ".csv" else "\t,;|", key=lambda d: -line.count(d)
@@ -80,19 +102,17 @@ def table_rows(path: Path, chosen: tuple[str, ...]) -> Rows:
         return
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise ValueError(f"{path} has two columns named {twice[0]!r}")
-    number = 0
+    number, above = 0, len(tried) - len(supplied)
     try:
         is_tabbed = delimiter == "\t"
         for number, cells in (
             _tab_separated(lines, len(names)) if is_tabbed else _comma_separated(lines, delimiter)
         ):
-            where = f"{path}, line {len(tried) + number},"
+            where = f"{path}, line {above + number},"
             if not any(cells := [cell.strip() for cell in cells]):
                 continue
             if any(cells[len(names) :]) or any(names[len(cells) :]):
                 raise ValueError(f"{where} has {len(cells)} cells, but the header has {len(names)}")
             yield where, dict(zip(names, cells, strict=False))
     except csv.Error as error:
-        raise ValueError(
-            f"{path}, line {len(tried) + number + 1}, is not valid CSV: {error}"
-        ) from None
+        raise ValueError(f"{path}, line {above + number + 1}, is not valid CSV: {error}") from None

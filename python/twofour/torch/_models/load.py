@@ -1,7 +1,6 @@
 """Builds a model from a twofour checkpoint, without the dense form of its sparse layers."""
 
 import importlib.util
-import tempfile
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ import torch
 from torch import nn
 
 from twofour._base.arrays import as_tensor, torch_type
-from twofour.checkpoint import export
 from twofour.checkpoint._locate import Model, with_hub_options
 from twofour.checkpoint._manifest import ADAPTER
 from twofour.checkpoint._source import Source, open_source
@@ -22,6 +20,8 @@ from twofour.torch._layers.table_weight import TableWeight
 from twofour.torch._models.adopt import adopt, check_fits
 from twofour.torch._models.choice import owners
 from twofour.torch._models.masks import hold_masks
+from twofour.torch._models.sentences import is_sentence_class, sentence_model
+from twofour.torch._models.served import ServedModel, served_folder
 from twofour.torch._models.wrappers import (
     from_outside_in,
     has_adapter,
@@ -52,7 +52,7 @@ def _read_state(source: Source) -> dict[str, torch.Tensor]:
     return {name: read_tensor(source, name) for name in source.tensors}
 
 
-def _read_dense_state(source: Source) -> dict[str, torch.Tensor]:
+def read_dense_state(source: Source) -> dict[str, torch.Tensor]:
     return {name: read_tensor(source, name).to_dense() for name in source.tensors}
 
 
@@ -228,11 +228,11 @@ def _fill_wrapped(skeleton: nn.Module, source: Source, stored: dict[str, torch.T
                 module.load_state_dict(saved.state_dict())
 
 
-def _sentence_skeleton(model_class: Any, source: Source) -> Any:
-    """sentence-transformers builds a model only from a plain checkpoint."""
-    with tempfile.TemporaryDirectory() as scratch:
-        export(source.folder or Path(), Path(scratch, "dense"))
-        return model_class(str(Path(scratch, "dense")), device="cpu")
+def _load_served(folder: Path, model_class: Any) -> Any:
+    if model_class is not None and not is_sentence_class(model_class):
+        raise TypeError("an ONNX model loads by itself, or as a class of sentence-transformers")
+    model = ServedModel(folder)
+    return model if model_class is None else sentence_model(model_class, folder, model)
 
 
 def load(
@@ -247,25 +247,31 @@ def load(
     """The model in a twofour checkpoint (a folder or a Hub name), running on the 2:4 kernels.
 
     By default it is the transformers class that config.json names. `model_class` picks another,
-    such as AutoModel or SentenceTransformer. For any other module pass a skeleton as `model`; it
-    may be on the meta device, and is filled and returned. `quantize_inputs` makes quantized layers
-    round their inputs to int8: faster, and less exact. `trainable` gives ordinary float parameters
-    with their masks held, as by `hold_masks`. `options` are `revision`, `token`, `cache_dir` and
-    `local_files_only` for the Hub, `dtype`, and overrides of the configuration.
+    such as AutoModel, SentenceTransformer or CrossEncoder. For any other module pass a skeleton as
+    `model`; it may be on the meta device, and is filled and returned. `quantize_inputs` makes
+    quantized layers round their inputs to int8: faster, and less exact. `trainable` gives ordinary
+    float parameters with their masks held, as by `hold_masks`. `options` are `revision`, `token`,
+    `cache_dir` and `local_files_only` for the Hub, `dtype`, and overrides of the configuration.
+
+    A folder from `export_onnx` runs in ONNX Runtime, and takes only `model_class`.
     """
     checkpoint = with_hub_options(
         checkpoint, **{key: options.pop(key, None) for key in _HUB_OPTIONS}
     )
     if unknown := options.keys() & _OTHER_HUB_OPTIONS:
         raise TypeError(f"load got the unknown argument {_some(unknown)}")
-    is_sentence_class = getattr(model_class, "__module__", "").startswith("sentence_transformers")
+    if folder := served_folder(checkpoint):
+        if model is not None or quantize_inputs or trainable or options:
+            raise ValueError(f"{folder} holds an ONNX model, whose settings its export has fixed")
+        return _load_served(folder, model_class)
+    for_sentences = is_sentence_class(model_class)
     if (model is not None and model_class is not None) or (
-        options and (model is not None or is_sentence_class)
+        options and (model is not None or for_sentences)
     ):
         raise TypeError("load takes either model, or a model_class of transformers and options")
     if trainable and quantize_inputs:
         raise TypeError("a trainable model has float weights, so it cannot quantize its inputs")
-    source, read = open_source(checkpoint), _read_dense_state if trainable else _read_state
+    source, read = open_source(checkpoint), read_dense_state if trainable else _read_state
     if source.manifest is None or source.folder is None:
         raise ValueError(
             f"{checkpoint} is not a twofour checkpoint: make one with `twofour prune` or `twofour "
@@ -274,7 +280,8 @@ def load(
     adapter = source.folder / ADAPTER
     if quantize_inputs:
         source = source.quantizing_inputs()
-    skeleton = _sentence_skeleton(model_class, source) if is_sentence_class else model
+    assert source.folder is not None
+    skeleton = sentence_model(model_class, source.folder) if for_sentences else model
     if skeleton is None:
         model = from_config(source, read, model_class, options)
     else:

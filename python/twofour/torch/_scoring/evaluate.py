@@ -22,12 +22,14 @@ from twofour.torch._data.tasks import (
     medium_of,
     task_of,
 )
+from twofour.torch._models.served import served_folder
 from twofour.torch._running.arithmetic import find_device
 from twofour.torch._running.blocks import call, find_blocks, first_tensor
 from twofour.torch._running.deferred import Deferred, open_model
 from twofour.torch._running.generation import generate
 from twofour.torch._running.weights import Progress, Weights, evaluating, streamed_blocks
 from twofour.torch._scoring.measures import MEASURES, Tally, measure_text
+from twofour.torch._scoring.pairs import score_pairs
 from twofour.torch._scoring.score import Score
 
 _CONTEXT = 1024
@@ -131,6 +133,7 @@ def evaluate(
     labelled: PathName | None = None,
     images: PathName | None = None,
     audio: PathName | None = None,
+    pairs: PathName | None = None,
     column: str | Sequence[str] = (),
     reference: Model | None = None,
     context: int | None = None,
@@ -139,20 +142,35 @@ def evaluate(
     quantize_inputs: bool = False,
     progress: Progress | None = None,
 ) -> Score:
-    """Scores a checkpoint, dense or 2:4, on one of `text`, `labelled`, `images` and `audio`.
+    """Scores a model, dense or 2:4, on one of `text`, `labelled`, `images`, `audio` and `pairs`.
 
-    A causal language model gets a perplexity and a text classifier an accuracy. With `reference`,
-    the dense original, any model is compared with that on what it is for. `quantize_inputs` is as
-    in `load`.
+    A causal language model gets a perplexity and a text classifier an accuracy. On rated pairs, an
+    embedder or cross-encoder gets Spearman's correlation. With `reference`, the dense original, any
+    model is compared with that on what it is for. `quantize_inputs` is as in `load`.
     """
-    media = (("text", text), ("text", labelled), ("images", images), ("audio", audio))
+    media = (
+        ("text", text),
+        ("text", labelled),
+        ("images", images),
+        ("audio", audio),
+        ("text", pairs),
+    )
     if len(given := [(medium, name) for medium, name in media if name is not None]) != 1:
-        raise ValueError("give one of --text, --labelled, --images and --audio to score on")
+        raise ValueError(
+            "give one of --text, --labelled, --pairs, --images and --audio to score on"
+        )
     if max_tokens is not None and max_tokens < 2:
         raise ValueError(f"--max-tokens is {max_tokens}, but must be at least 2")
     [(medium, name)] = given
     data, chosen = Data(name, column, ("test", "validation", "dev")), find_device(device)
-    sources = [open_source(one) for one in (model, reference) if one is not None]
+    names = [one for one in (model, reference) if one is not None]
+    if pairs is not None:
+        if context is not None or max_tokens is not None:
+            raise ValueError("--pairs takes neither --context nor --max-tokens")
+        return score_pairs(names, data, quantize_inputs, chosen, progress)
+    if any(map(served_folder, names)):
+        raise ValueError("an ONNX model is scored only on --pairs: score its checkpoint instead")
+    sources = list(map(open_source, names))
     if quantize_inputs:
         sources[0] = sources[0].quantizing_inputs()
     models = [open_model(source) for source in sources]

@@ -20,6 +20,7 @@ from twofour.torch._scoring.score import Score
 _ROWS_AT_ONCE = 64  # of logits, which are as wide as the vocabulary
 _LONGEST_ANSWER = 30  # tokens
 _MOST_RANKED = 1024  # vectors, whose pairs are ranked
+_NEIGHBOURS = 10
 _SIDES = ("", "reference_")
 
 
@@ -28,6 +29,24 @@ def _ranks(values: torch.Tensor) -> torch.Tensor:
     _, places, counts = torch.unique(values, return_inverse=True, return_counts=True)
     ranks: torch.Tensor = (counts.cumsum(0) - counts / 2).double()[places]
     return ranks
+
+
+def spearman(ours: torch.Tensor, theirs: torch.Tensor) -> float:
+    return torch.corrcoef(torch.stack([_ranks(ours), _ranks(theirs)]))[0, 1].nan_to_num().item()
+
+
+def neighbours_kept(ours: torch.Tensor, theirs: torch.Tensor) -> float | None:
+    """Of the ten vectors nearest to each of `theirs` by cosine, the share that stay in `ours`."""
+    if len(ours) <= 2 * _NEIGHBOURS:
+        return None
+    units, kept = [functional.normalize(one.float()) for one in (ours, theirs)], 0
+    for rows in torch.split(torch.arange(len(ours)), _MOST_RANKED):
+        nearest = [
+            (one[rows] @ one.T).scatter_(1, rows[:, None], -math.inf).topk(_NEIGHBOURS).indices
+            for one in units
+        ]
+        kept += int((nearest[0][:, :, None] == nearest[1][:, None]).sum())
+    return kept / (_NEIGHBOURS * len(ours))
 
 
 class Tally:
@@ -48,16 +67,25 @@ class Tally:
             unit = functional.normalize(both[:, :_MOST_RANKED], dim=2)
             rows, cols = torch.triu_indices(unit.shape[1], unit.shape[1], 1)
             both = (unit @ unit.mT)[:, rows, cols]
-        if both.shape[1] < 3:
-            return None
-        return torch.corrcoef(torch.stack(list(map(_ranks, both))))[0, 1].nan_to_num().item()
+        return spearman(*both) if both.shape[1] >= 3 else None
+
+    def _neighbours(self) -> float | None:
+        has_vectors = self.ranked and self.ranked[0].ndim == 3
+        return (
+            neighbours_kept(*torch.cat(self.ranked, 1)[:, :_MOST_RANKED]) if has_vectors else None
+        )
 
     def score(self) -> Score:
         means = {name: total / count for name, (total, count) in self._sums.items() if count}
         for side in _SIDES:
             if (loss := means.pop(f"{side}loss", None)) is not None:
                 means[f"{side}perplexity"] = math.exp(min(loss, 700))
-        return Score(self.count, **means, rank_correlation=self._rank_correlation())
+        return Score(
+            self.count,
+            **means,
+            rank_correlation=self._rank_correlation(),
+            neighbours=self._neighbours(),
+        )
 
 
 def _choices(

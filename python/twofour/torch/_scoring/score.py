@@ -26,14 +26,19 @@ class Score:
     )
     repetition: float | None = None  # the share of generated pairs of tokens that came before
     reference_repetition: float | None = None
+    spearman: float | None = None  # between the model's scores of pairs and the data's
+    reference_spearman: float | None = None
+    neighbours: float | None = None  # the share of an input's ten nearest that are the reference's
 
     def rows(self) -> list[tuple[str, str, str]]:
         """Each figure's name, and its value for the reference and for the model."""
         figures = [
             ("perplexity", self.reference_perplexity, self.perplexity, ".2f"),
             ("accuracy", self.reference_accuracy, self.accuracy, ".2%"),
+            ("Spearman's correlation", self.reference_spearman, self.spearman, ".4f"),
             ("same top choice", None, self.agreement, ".2%"),
             ("cosine of the vectors", None, self.similarity, ".4f"),
+            ("ten nearest neighbours kept", None, self.neighbours, ".2%"),
             ("rank correlation", None, self.rank_correlation, ".4f"),
             ("generated text in common", None, self.overlap, ".2%"),
             ("repetition in generated text", self.reference_repetition, self.repetition, ".2%"),
