@@ -70,6 +70,7 @@ def test_a_cross_encoder_on_files_as_they_are_saved(tmp_path):
     [
         ("sentence1,sentence2\nw1,w2\n", 'line 2, has no number under "score" or "label"'),
         ("w1 w2,w3 w4,1\n" * 30 + "w1,w2,high\n", "line 31, has no number"),
+        ("w1 w2,w3 w4,1\n \nw5 w6,w7 w8,2e0,\nTotal,,3\n", "line 4, is not a pair of texts"),
         ("text,label\nw1,2\n", "is not a pair of texts"),
         ("w1 w2,w3 w4,1\nw5 w6,w7 w8,1\n", "have the same score"),
     ],

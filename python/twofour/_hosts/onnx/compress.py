@@ -39,7 +39,7 @@ def _made_up(value: ir.Value) -> Array:
     dtype, random = (value.dtype or ir.DataType.FLOAT).numpy(), np.random.default_rng(0)
     if dtype.kind == "f":
         return random.standard_normal(shape).astype(dtype)
-    return (np.arange(np.prod(shape)).reshape(shape) < 0.8 * np.prod(shape)).astype(dtype)
+    return np.asarray(np.arange(np.prod(shape)).reshape(shape) % 5 != 1, dtype)
 
 
 def _rewrite(source: Path, target: Path, shown: Path) -> Compressed:

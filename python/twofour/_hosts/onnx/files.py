@@ -73,6 +73,7 @@ def optimized(model: ir.Model, padding_mask: str | None = None) -> ir.Model:
     # On a CPU, the norm that also adds the residual is slower than a sum and the plain norm. The
     # one that also looks up embeddings takes no int8 ones.
     options.enable_skip_layer_norm = options.enable_embed_layer_norm = False
+    options.use_raw_attention_mask(True)  # by default it takes all padding to be on the right
     options.enable_shape_inference = False  # only those two use it, and it prints its failures
     with without_logging():
         fused = optimizer.optimize_model(

@@ -14,7 +14,7 @@ from twofour.torch._data.text import LARGEST_ROW, Rows, read_pieces, suffix_of
 
 _TITLE_LINES = 20  # that may stand above a header
 _MOST_QUOTED_LINES = 1000
-_NUMBER = re.compile(r"-?\d+([.,]\d*)?")
+_NUMBER = re.compile(r"-?\d+([.,]\d*)?([eE][-+]?\d+)?")
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _CELL = re.compile(rf"(?:^|\t)({_QUOTED.pattern}(?=\t|\Z)|[^\t]*)")
 _OPEN_CELL = re.compile(r'(?:^|\t)"(?:[^"]|"")*\Z')
@@ -67,18 +67,22 @@ def _table_lines(path: Path) -> Iterator[str]:
         yield line
 
 
+def _is_rated_pair(cells: list[str]) -> bool:
+    return len(cells) > 2 and bool(_NUMBER.fullmatch(cells[2].strip())) and not any(cells[3:])
+
+
 def _header_of_rated_pairs(lines: list[str]) -> list[str]:
     """The STS benchmark and its like come without one: two sentences and a number in each row."""
     for delimiter in "\t,;":
         quoting: Any = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
         with contextlib.suppress(csv.Error):
-            rows = [
-                row for row in csv.reader(lines, delimiter=delimiter, quoting=quoting) if any(row)
-            ]
-            are_rated = all(len(row) == 3 and _NUMBER.fullmatch(row[2].strip()) for row in rows)
-            if are_rated and 2 * sum(
-                all(" " in text.strip() for text in row[:2]) for row in rows
-            ) > len(rows):
+            reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True)
+            rows = [row for row in reader if any(map(str.strip, row))]
+            alike = sum(
+                _is_rated_pair(row) and all(len(text.split()) > 1 for text in row[:2])
+                for row in rows
+            )
+            if 2 * alike > len(rows) and _is_rated_pair(rows[0]):
                 return [delimiter.join(("sentence1", "sentence2", "score"))]
     return []
 

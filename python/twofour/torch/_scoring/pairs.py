@@ -23,7 +23,7 @@ _AT_ONCE = 256  # between one report of progress and the next
 def _rated_pairs(data: Data) -> tuple[list[tuple[str, ...]], torch.Tensor]:
     pairs, ratings = list[tuple[str, ...]](), list[float]()
     for record in data.records():
-        if len(record.texts) != 2:
+        if len(record.texts) != 2 or not all(record.texts):
             raise ValueError(
                 f"{record.where} is not a pair of texts: name two columns with --column"
             )
