@@ -45,11 +45,20 @@ options = runtime.SessionOptions()
 options.intra_op_num_threads = 2
 options.register_custom_ops_library(sys.argv[1])
 before, session = resident(), runtime.InferenceSession(sys.argv[2], options)
-for ids in np.random.default_rng(0).integers(30000, size=(200, 1, 64)):
+for ids in np.random.default_rng(0).integers(30000, size=(50, 1, 64)):
     inputs = {one.name: np.ones_like(ids) for one in session.get_inputs()}
     session.run(None, inputs | {"input_ids": ids})
 print(resident() - before)
 """
+
+
+def without_vocabulary_head(name: str, folder: Path) -> str:
+    if not transformers.AutoConfig.from_pretrained(name).architectures[0].endswith("MaskedLM"):
+        return name
+    if not folder.exists():
+        transformers.AutoModel.from_pretrained(name).save_pretrained(folder)
+        transformers.AutoTokenizer.from_pretrained(name).save_pretrained(folder)
+    return str(folder)
 
 
 def write_dense(name: str, encoder: Encoder, folder: Path) -> None:
@@ -137,8 +146,6 @@ def compare(kind: str, encoder: Encoder, options: argparse.Namespace) -> None:
         other = shown(times["OpenVINO"]) if "OpenVINO" in times else ""
         cells = f"{batch} x {length}", shown(times[kind]), shown(times[best]), f"{ratio:.2f}"
         print("|", " | ".join([*cells, other, best]), "|", flush=True)
-    least = min((resident_megabytes(one) for one in peers), key=int)
-    print(f"| resident MB | {resident_megabytes(folder / kind)} | {least} | | | |")
 
 
 def main() -> None:
@@ -153,6 +160,7 @@ def main() -> None:
     torch.set_grad_enabled(False)
 
     options.output.mkdir(parents=True, exist_ok=True)
+    options.dense = without_vocabulary_head(options.dense, options.output / "encoder")
     encoder = open_encoder(open_source(options.dense))
     write_ours(options.dense, options.checkpoint, options.output)
     if len(list(options.output.glob("dense-*"))) < 8:
@@ -161,6 +169,9 @@ def main() -> None:
         openvino_int8(encoder, options.output)
     for kind in CASES if options.rounds else ():
         compare(kind, encoder, options)
+        # Only now, since a page that two processes map is not given back.
+        least = min(map(resident_megabytes, options.output.glob(f"dense-{kind}-*")), key=int)
+        print(f"| resident MB | {resident_megabytes(options.output / kind)} | {least} | | | |")
     for name in ("int8", "dense-int8-plain-together") if options.pairs else ():
         score = twofour.torch.evaluate(
             options.output / name, pairs=options.pairs, reference=options.dense

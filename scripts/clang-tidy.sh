@@ -31,6 +31,8 @@ check() {
     return
   elif [[ $file == *.cu ]]; then
     language=(-xcuda -std=c++20 --cuda-host-only --cuda-path="$cuda" -nocudalib -Wno-unknown-cuda-version)
+    # CUTLASS asks for nvcc's version before it offers Hopper's sparse kernels.
+    [[ $file != tests/cutlass/hopper.cu ]] || flags+=(-D__CUDACC_VER_MAJOR__=13 -D__CUDACC_VER_MINOR__=0)
   fi
   exec clang-tidy --quiet "$file" -- "${language[@]}" "${flags[@]}"
 }

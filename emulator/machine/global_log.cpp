@@ -19,7 +19,7 @@ void learn(Pasts& known, const Pasts& news) {
     merge(both.clock, past->clock);
     entry = both.epoch == past->epoch && both.clock == past->clock
                 ? past
-                : std::make_shared<const Past>(std::move(both));
+                : std::make_shared<const Past>(both);
   }
 }
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import tiny
 import twofour
 from twofour import checkpoint
 
@@ -26,8 +27,17 @@ def blocks(page, *languages):
     return [(kind, text) for needs, kind, text in found if kind in languages and not needs]
 
 
+def add_an_encoder(monkeypatch):
+    monkeypatch.setattr("twofour.torch._export.onnx._ROUNDS", 2)
+    tiny.saved_with_tokenizer(tiny.built("BertModel"), Path("ENCODER"), True, pad_token="<unk>")
+    checkpoint.prune("ENCODER", "encoder", quantize="int8")
+    twofour.torch.export_onnx("encoder", "served", measure=False)
+    rows = zip(tiny.sentences(30), tiny.sentences(30, 1), map(str, range(30)), strict=True)
+    Path("pairs.csv").write_text("\n".join(map(",".join, rows)))
+
+
 @pytest.fixture
-def files(gpt2, text, tmp_path, monkeypatch):
+def files(page, gpt2, text, tmp_path, monkeypatch):
     """What the examples name. A folder by a Hub model's name stands in for the download."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("twofour.torch._pruning.job.default_tokens", lambda _: 512)
@@ -38,6 +48,8 @@ def files(gpt2, text, tmp_path, monkeypatch):
         shutil.copy(text, name)
     checkpoint.prune(gpt2, "out")
     checkpoint.prune(gpt2, "small", quantize="int8")
+    if "--format onnx" in "".join(text for _, text in blocks(page, "sh")):
+        add_an_encoder(monkeypatch)
     threads = torch.get_num_threads()
     yield
     torch.set_num_threads(threads)

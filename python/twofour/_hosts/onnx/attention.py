@@ -122,6 +122,7 @@ def _fuse(editor: Editor, softmax: ir.Node, biases: _Biases) -> None:
         join,
         num_heads=query[1],
         scale=scores.scale,
+        mask_filter_value=-1e30,  # the default would not hide a key from every score
     )
     editor.replace(join.outputs[0], output)
 
