@@ -70,6 +70,16 @@ cuda::Plan plan_for(const Operands& call, const Choice& choice) {
   }
 }
 
+// The one that names its kernel, or else its kind.
+int configuration_of(const cuda::Plan& plan) {
+  constexpr int kMostNarrowCols = 32;
+  const auto* found = std::ranges::find(kKernels, plan.kernel);
+  if (found == kKernels.end())
+    found = std::ranges::find(
+        kKernels, std::string_view(plan.tile_cols <= kMostNarrowCols ? "narrow" : "wide"));
+  return static_cast<int>(found - kKernels.begin());
+}
+
 // Later searches change what the planner picks, so a plan names its kernel to keep its results.
 void adopt(ProductPlan& plan, const cuda::Plan& chosen) {
   plan.kernel = {};
@@ -133,8 +143,7 @@ Choice search(ProductPlan& plan, const ProductArguments& arguments) {
       cuda::search(call.a, call.b, call.d, call.epilogue,
                    {.batches = call.batches, .stream = stream_of(arguments.stream)});
   adopt(plan, fastest);
-  Choice choice{.configuration = kKernels.size() - 1, .split_k = fastest.splits};
-  while (!fastest.kernel.starts_with(kKernels.at(choice.configuration))) --choice.configuration;
+  Choice choice{.configuration = configuration_of(fastest), .split_k = fastest.splits};
   if (fastest.splits > 1) choice.split_k_mode = CUSPARSELT_SPLIT_K_MODE_TWO_KERNELS;
   return choice;
 }

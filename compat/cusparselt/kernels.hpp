@@ -6,6 +6,7 @@
 namespace twofour::compat::nvidia {
 
 // The back end's kernel for each configuration. The first leaves the choice to its planner.
-inline constexpr std::array<std::string_view, 4> kKernels = {"", "narrow", "wide64", "wide128"};
+inline constexpr std::array<std::string_view, 5> kKernels = {"", "narrow", "wide64", "wide128",
+                                                             "wide"};
 
 }  // namespace twofour::compat::nvidia

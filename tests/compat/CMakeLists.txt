@@ -44,7 +44,7 @@ function(twofour_add_cusparselt_test name)
 endfunction()
 
 twofour_add_cusparselt_test(cusparselt_test SOURCES results_test.cpp nvidia_results_test.cpp
-  DEVICES sm_89)
+  DEVICES sm_89 sm_90)
 target_link_libraries(cusparselt_test PRIVATE twofour_test_main)
 twofour_add_cusparselt_test(cusparselt_contract_test SOURCES contract_test.c
   DEVICES sm_80 sm_89 sm_90)
