@@ -39,7 +39,7 @@ test-all: test-arm test-sanitize test-lowest
 test-cpp: build
 	$(CTEST) build/dev $(if $(ONLY),--label-regex '^($(ONLY))$$')
 
-GPU_AREAS := '^(arch|gpu|cuda|emulator|settings)$$'
+GPU_AREAS := '^(arch|gpu|cuda|hip|emulator|settings)$$'
 test-cpu: build
 	$(CTEST) build/dev --label-exclude $(GPU_AREAS)
 	tests/old_x86.sh build/dev
@@ -59,6 +59,7 @@ test-install: build
 	PYTHON=$(BIN)/python tests/install/check.sh build/dev
 	tests/install/hipsparselt.sh build/dev
 	tests/install/cusparselt.sh build/dev
+	tests/install/rocm.sh build/dev
 	tests/install/wheel.sh $(BIN)/python build/dev
 
 # Threads that spin between products would starve the other processes.
@@ -91,7 +92,8 @@ test-lowest: .venv/.dev
 configure: .venv/.dev
 	scripts/llama-cpp.sh source $(LLAMA_CPP)
 	cmake --preset dev $(CMAKE_FLAGS) -DTWOFOUR_CUTLASS_INCLUDE=$(PACKAGES)/cutlass_library/source/include \
-	  -DTWOFOUR_CUSPARSELT_ROOT=$(PACKAGES)/nvidia/cusparselt -DTWOFOUR_LLAMA_CPP=$(LLAMA_CPP)/source
+	  -DTWOFOUR_CUSPARSELT_ROOT=$(PACKAGES)/nvidia/cusparselt -DTWOFOUR_LLAMA_CPP=$(LLAMA_CPP)/source \
+	  -DTWOFOUR_HIP_INCLUDE=$(PACKAGES)/triton/backends/amd/include
 
 build: configure
 	cmake --build build/dev --parallel $(JOBS)
@@ -103,7 +105,7 @@ python: .venv/.run
 bench: python
 	bench/against_pytorch.sh build/bench
 
-CXX_SOURCES = $(shell git ls-files '*.c' '*.h' '*.cpp' '*.hpp' '*.cu' '*.cuh')
+CXX_SOURCES = $(shell git ls-files '*.c' '*.h' '*.cpp' '*.hpp' '*.cu' '*.cuh' '*.hip')
 
 # The quickest come first. mypy needs the modules' stubs.
 lint: configure

@@ -35,3 +35,15 @@ function(twofour_add_python_module name)
   install(TARGETS ${name} LIBRARY DESTINATION twofour COMPONENT python EXCLUDE_FROM_ALL)
   install(FILES ${stub} DESTINATION twofour COMPONENT python EXCLUDE_FROM_ALL)
 endfunction()
+
+# twofour_add_device_module(MAKER RPATH): twofour._cuda or twofour._hip. The kernels are slow to
+# compile, so in a checkout only a build of everything waits for them.
+function(twofour_add_device_module maker rpath)
+  if(NOT SKBUILD)
+    set(unlisted UNLISTED)
+  endif()
+  twofour_add_python_module(_${maker} ${unlisted}
+    ${PROJECT_SOURCE_DIR}/python/bindings/device/module.cpp IMPORTS _core)
+  target_link_libraries(_${maker} PRIVATE twofour_${maker}_objects twofour_objects)
+  set_target_properties(_${maker} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "${rpath}")
+endfunction()

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# clang-tidy.sh BUILD_DIR JOBS [FILE...]: checks those files, or all the C, C++ and CUDA that git
-# tracks.
+# clang-tidy.sh BUILD_DIR JOBS [FILE...]: checks those files, or all the C, C++, CUDA and HIP that
+# git tracks.
 set -euo pipefail
 export build=$1
 jobs=$2
@@ -20,7 +20,11 @@ check() {
   # Examples, CUDA kernels and code for other targets are not in the build's database.
   local language=(-xc++ -std=c++20) folder
   [[ $file != *.c ]] || language=(-xc -std=c11)
-  local flags=(-Iinclude -Isrc -Iemulator/include -Itests/library -Icompat/hipsparselt/include)
+  if [[ $file == *.hip ]]; then
+    exec clang-tidy --quiet "$file" -- -xhip -std=c++20 --offload-arch=gfx942 --cuda-device-only \
+      -nogpuinc -nogpulib -Iinclude -Isrc -Isrc/hip/kernels -include dialect.cuh
+  fi
+  local flags=(-Iinclude -Isrc -Isrc/cuda/kernels -Iemulator/include -Itests/library -Icompat/hipsparselt/include)
   for folder in "$cuda"/include{,/cccl} "$cutlass" build/peers/{conda,ggml}/include; do
     [[ ! -d $folder ]] || flags+=(-isystem "$folder")
   done
@@ -38,5 +42,5 @@ check() {
 }
 export -f check
 
-if (($#)); then printf '%s\n' "$@"; else git ls-files '*.c' '*.cpp' '*.cu'; fi |
+if (($#)); then printf '%s\n' "$@"; else git ls-files '*.c' '*.cpp' '*.cu' '*.hip'; fi |
   xargs -P "$jobs" -n 1 bash -c 'check "$1"' check

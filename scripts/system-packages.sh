@@ -10,6 +10,11 @@ if [[ $(uname -m) == x86_64 ]]; then
   command -v aarch64-linux-gnu-g++ > /dev/null || missing+=(g++-aarch64-linux-gnu)
   [[ -d /usr/src/googletest ]] || missing+=(googletest)
 fi
+# For AMD's GPUs. Elsewhere the build goes on without them.
+if ! { command -v clang++-19 && command -v lld-19 && command -v llvm-objdump-19; } > /dev/null &&
+  grep -qs '^ID=debian' /etc/os-release; then
+  missing+=(clang-19 lld-19 llvm-19)
+fi
 ((${#missing[@]})) || exit 0
 
 if ! command -v apt-get > /dev/null; then

@@ -8,8 +8,11 @@
 # PyTorch. The python stage needs nanobind, pytest and the dependencies of twofour[torch].
 #
 # --emulate rehearses it on an emulated H100, with tiny layers. That changes no source.
+#
+# On a machine with an AMD GPU and no NVIDIA one, amd.sh takes over.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
+if [[ -e /dev/kfd && ! -e /dev/nvidiactl && ${1:-} != --* ]]; then exec bench/gpu/amd.sh "$@"; fi
 build=build/gpu
 logs=${OUT:-$build}
 tests=$build/tests/cuda

@@ -1,6 +1,5 @@
 #include "arch/architectures.hpp"
 
-#include <limits>
 #include <stdexcept>
 #include <string>
 
@@ -15,6 +14,8 @@ constexpr Source kOldGuide = "NVIDIA, CUDA Programming Guide, early editions (se
 constexpr Source kCalculator = "NVIDIA, CUDA Occupancy Calculator (second-hand)";
 constexpr Source kVoltaPaper = "NVIDIA, Volta whitepaper (second-hand)";
 constexpr Source kOlcf = "github.com/olcf/Concurrent_Kernels (second-hand)";
+constexpr Source kLlvm = "LLVM 19, its occupancy for gfx942";
+constexpr Source kMatrixCalculator = "AMD, Matrix Instruction Calculator";
 constexpr Source kGuess = kUnconfirmed;  // short, for the columns
 
 constexpr int k32K = 32 * 1024;
@@ -81,6 +82,11 @@ constexpr Architecture kArchitectures[] = {
   {121, "Blackwell", "",        {48, 24, k64K,  k64K, 255, 100, 24, kGuide},
       {128, 4, 4, kSamples},  {4, kGuess},      {400, kGuess},    {0, kGuess}},
 };
+
+// Each of four SIMDs holds 8 waves and 512 registers a lane, and issues once in four cycles.
+constexpr Architecture kGfx942 =
+  {kCdna3, "CDNA3",  "",        {32, 32, k128K, k128K, 512, 64,  0, kLlvm},
+      { 64, 4, 1, kGuess},    {4, kGuess},      {700, kGuess},    {0, kGuess}};
 // clang-format on
 
 constexpr Feature kFeatures[] = {
@@ -89,7 +95,7 @@ constexpr Feature kFeatures[] = {
     {"cp_async", 80, kGuide},  {"l2_residency", 80, kGuide},
 };
 
-constexpr int kOnwards = std::numeric_limits<int>::max();
+constexpr int kOnwards = kCdna3 - 1;  // every later GPU of NVIDIA's
 
 // TF32 is sparse as 1:2 and the 4-bit types as 4:8 in pairs; all others as 2:4.
 constexpr SparseInstruction kSparseInstructions[] = {
@@ -107,6 +113,8 @@ constexpr SparseInstruction kSparseInstructions[] = {
     {"tcgen05.mma.sp", "f16, bf16", "mMnNk32", 100, 110, kUnconfirmed},
     {"tcgen05.mma.sp", "f8f6f4", "mMnNk64", 100, 110, kUnconfirmed},
     {"tcgen05.mma.sp", "fp4", "mMnNk128", 100, 110, kUnconfirmed},
+    {"v_smfmac", "f16, bf16", "16x16x32 32x32x16", kCdna3, kCdna3, kMatrixCalculator},
+    {"v_smfmac", "fp8, int8", "16x16x64 32x32x32", kCdna3, kCdna3, kMatrixCalculator},
 };
 
 }  // namespace
@@ -114,6 +122,7 @@ constexpr SparseInstruction kSparseInstructions[] = {
 std::span<const Architecture> architectures() { return kArchitectures; }
 
 const Architecture& architecture(int capability) {
+  if (capability == kCdna3) return kGfx942;
   for (const Architecture& row : kArchitectures) {
     if (row.capability == capability) return row;
   }

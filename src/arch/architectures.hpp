@@ -8,7 +8,7 @@
 
 namespace twofour::arch {
 
-inline constexpr int kWarpSize = 32;
+inline constexpr int kCdna3 = 942;  // in the place of a capability: AMD's gfx942
 inline constexpr int kMaxThreadsPerBlock = 1024;
 
 // What one SM can hold at a time.
@@ -40,8 +40,13 @@ struct Architecture {
   Figure memory_latency;      // SM cycles for a load from idle DRAM
   Figure mig;                 // 1 if at least one card has it
 
+  // For AMD, read "compute unit" for SM, "wave" for warp, "SIMD" for scheduler and "LDS" for shared
+  // memory.
+  constexpr bool is_amd() const { return capability == kCdna3; }
+  constexpr int warp_size() const { return is_amd() ? 64 : 32; }
+
   // Bytes of shared memory that the driver takes for itself in every block.
-  constexpr int reserved_shared() const { return capability >= 80 ? 1024 : 0; }
+  constexpr int reserved_shared() const { return capability >= 80 && !is_amd() ? 1024 : 0; }
 
   // Bytes that a block can ask for. A kernel has to opt in to more than 48 KiB.
   constexpr int max_shared_per_block() const {
@@ -68,10 +73,10 @@ struct SparseInstruction {
   }
 };
 
-// In ascending order of capability.
+// NVIDIA's, in ascending order of capability.
 std::span<const Architecture> architectures();
 
-// Throws std::invalid_argument for a capability that is not in the table.
+// Throws std::invalid_argument for a capability that is neither in that table nor kCdna3.
 const Architecture& architecture(int capability);
 
 std::span<const Feature> features();

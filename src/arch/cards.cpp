@@ -1,5 +1,7 @@
 #include "arch/cards.hpp"
 
+#include "arch/architectures.hpp"
+
 namespace twofour::arch {
 namespace {
 
@@ -99,7 +101,7 @@ constexpr Card kCards[] = {
   {"RTX-5090", 120, kRtxPaper,
      170, 2407, 32, 1792, 96, 0, unconfirmed(5),
      {unconfirmed(1.637), 104.8, 104.8, 209.5, 209.5, 419, 838, 0, 1676}, 0, 2},
-  {"MI300X", 0, kRocm,
+  {"MI300X", kCdna3, kRocm,
      304, unconfirmed(2100), unconfirmed(192), 5300, 32, 0, 5,
      {81.7, 163.4, 653.7, 1307.4, 1307.4, 2614.9, 2614.9}, 163.4, unconfirmed(2)},
 };

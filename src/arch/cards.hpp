@@ -11,8 +11,8 @@ namespace twofour::arch {
 
 struct Card {
   std::string_view name;
-  int capability;  // 0 for a card that does not run CUDA
-  Source source;   // of every figure that names none
+  int capability;
+  Source source;  // of every figure that names none
   Figure sms;
   Figure clock_mhz;   // boost
   Figure memory_gib;  // nominal

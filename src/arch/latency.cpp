@@ -28,7 +28,7 @@ ArithmeticHiding hide_arithmetic(const Architecture& arch, const ArithmeticWork&
   const int64_t share = divide_up(in_flight, sm.schedulers);
   return {
       .in_flight = in_flight,
-      .fp32_in_flight = whole(work.latency * sm.fp32_lanes / kWarpSize),
+      .fp32_in_flight = whole(work.latency * sm.fp32_lanes / arch.warp_size()),
       .least_ilp = least_ilp,
       .warps_needed = divide_up(share, std::max(work.ilp, least_ilp)) * sm.schedulers,
       .ilp_needed = std::max(least_ilp, divide_up(share, work.warps / sm.schedulers)),
@@ -48,7 +48,7 @@ MemoryHiding hide_memory(const MemorySystem& memory, const MemoryWork& work) {
 
   const double bytes_per_cycle = memory.bandwidth / memory.clock / static_cast<double>(memory.sms);
   const double bytes_in_flight = bytes_per_cycle * memory.latency;
-  const int64_t warp_loads = divide_up(whole(bytes_in_flight), kWarpSize * work.load_bytes);
+  const int64_t warp_loads = divide_up(whole(bytes_in_flight), memory.warp_size * work.load_bytes);
   return {
       .bytes_per_cycle = bytes_per_cycle,
       .bytes_in_flight = bytes_in_flight,

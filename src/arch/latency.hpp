@@ -30,6 +30,7 @@ struct MemorySystem {
   double clock;      // of the SMs, in Hz
   double latency;    // in cycles of that clock, not of the memory's
   int64_t sms;
+  int64_t warp_size = 32;
 };
 
 struct MemoryWork {

@@ -15,20 +15,26 @@ void check(const Architecture& arch, const Launch& launch) {
   check_count("shared memory in bytes", launch.shared, 0, kKiB * kKiB * kKiB * kKiB);
   check_count("barriers", launch.barriers, 0, kMaxBarriersPerBlock);
   check_count("carveout", launch.carveout, 0, 100);
+  if (launch.carveout != 100 && arch.is_amd()) {
+    throw std::invalid_argument("CDNA3 has no carveout: its LDS is not part of a cache");
+  }
   if (launch.carveout != 100 && arch.capability < 70) {
     throw std::invalid_argument("a carveout needs compute capability 7.0 or later");
   }
 }
 
-int64_t warps_per_block(const Launch& launch) { return divide_up(launch.threads, kWarpSize); }
+int64_t warps_per_block(const Architecture& arch, const Launch& launch) {
+  return divide_up(launch.threads, arch.warp_size());
+}
 
 int64_t registers_per_warp(const Architecture& arch, const Launch& launch) {
-  return round_up(launch.registers * kWarpSize, arch.capability < 30 ? 64 : 256);
+  return round_up(launch.registers, arch.capability < 30 ? 2 : 8) * arch.warp_size();
 }
 
 // The runtime's own test, which is looser than what the instruction set can name.
 bool too_many_registers_per_thread(const Architecture& arch, const Launch& launch) {
-  if (arch.capability < 30) return launch.registers > arch.limits.registers_per_thread;
+  if (arch.capability < 30 || arch.is_amd())
+    return launch.registers > arch.limits.registers_per_thread;
   return launch.registers > (arch.capability < 70 ? 255 : 256);
 }
 
@@ -36,10 +42,11 @@ bool too_many_registers_per_thread(const Architecture& arch, const Launch& launc
 // alike. GP100 has two parts, but refuses whatever the Pascal chips with four could not run.
 int64_t registers_at_launch(const Architecture& arch, const Launch& launch) {
   const int parts = arch.capability < 30 ? 2 : 4;
-  return registers_per_warp(arch, launch) * round_up(warps_per_block(launch), parts);
+  return registers_per_warp(arch, launch) * round_up(warps_per_block(arch, launch), parts);
 }
 
 int64_t shared_unit(const Architecture& arch) {
+  if (arch.is_amd()) return 512;
   return arch.capability >= 30 && arch.capability < 80 ? 256 : 128;
 }
 
@@ -59,7 +66,8 @@ int64_t shared_step_holding(const Architecture& arch, int64_t bytes) {
 }
 
 int64_t blocks_by_warps(const Architecture& arch, const Launch& launch) {
-  return launch.threads > kMaxThreadsPerBlock ? 0 : arch.limits.warps / warps_per_block(launch);
+  return launch.threads > kMaxThreadsPerBlock ? 0
+                                              : arch.limits.warps / warps_per_block(arch, launch);
 }
 
 int64_t blocks_by_registers(const Architecture& arch, const Launch& launch) {
@@ -69,7 +77,7 @@ int64_t blocks_by_registers(const Architecture& arch, const Launch& launch) {
   // A warp's registers lie with its scheduler, so each part rounds down by itself.
   const int parts = arch.pipelines.schedulers;
   const int64_t warps_per_part = arch.limits.registers / parts / registers_per_warp(arch, launch);
-  return warps_per_part * parts / warps_per_block(launch);
+  return warps_per_part * parts / warps_per_block(arch, launch);
 }
 
 int64_t blocks_by_shared_memory(const Architecture& arch, const Launch& launch) {
@@ -82,6 +90,8 @@ int64_t blocks_by_shared_memory(const Architecture& arch, const Launch& launch) 
 }
 
 int64_t blocks_by_barriers(const Architecture& arch, const Launch& launch) {
+  // A compute unit has 16, and a block of one wave takes none.
+  if (arch.is_amd()) return warps_per_block(arch, launch) > 1 ? 16 : kUnlimited;
   if (arch.limits.barriers == 0 || launch.barriers == 0) return kUnlimited;
   return arch.limits.barriers / launch.barriers;
 }
@@ -98,8 +108,8 @@ Occupancy occupancy(const Architecture& arch, const Launch& launch) {
   allowed[kBarriers] = static_cast<int>(blocks_by_barriers(arch, launch));
   allowed[kBlocks] = arch.limits.blocks;
   result.blocks = *std::min_element(allowed.begin(), allowed.end());
-  result.warps = static_cast<int>(result.blocks * warps_per_block(launch));
-  result.registers_per_block = registers_per_warp(arch, launch) * warps_per_block(launch);
+  result.warps = static_cast<int>(result.blocks * warps_per_block(arch, launch));
+  result.registers_per_block = registers_per_warp(arch, launch) * warps_per_block(arch, launch);
   result.shared_per_block = shared_per_block(arch, launch);
   return result;
 }
@@ -139,7 +149,8 @@ std::optional<Launch> with_one_more_block(const Architecture& arch, Launch launc
   };
   // Threads go first: fewer of them also need fewer registers.
   const bool enough =
-      cut(launch.threads, blocks_by_warps, kWarpSize, kWarpSize, kMaxThreadsPerBlock) &&
+      cut(launch.threads, blocks_by_warps, arch.warp_size(), arch.warp_size(),
+          kMaxThreadsPerBlock) &&
       cut(launch.registers, blocks_by_registers, 1, 1, arch.limits.registers_per_thread) &&
       cut(launch.shared, blocks_by_shared_memory, shared_unit(arch), 0,
           arch.max_shared_per_block()) &&
@@ -150,7 +161,7 @@ std::optional<Launch> with_one_more_block(const Architecture& arch, Launch launc
 int best_block_size(const Architecture& arch, Launch launch) {
   int best = 0;
   int most_warps = 0;
-  for (int threads = kMaxThreadsPerBlock; threads > 0; threads -= kWarpSize) {
+  for (int threads = kMaxThreadsPerBlock; threads > 0; threads -= arch.warp_size()) {
     launch.threads = threads;
     const int warps = occupancy(arch, launch).warps;
     if (warps > most_warps) {

@@ -20,7 +20,7 @@ function(twofour_add_cuda_kernels name first pattern)
     "-gencode=arch=compute_${first},code=[${codes}]"
     -Xptxas=--warn-on-spills$<$<BOOL:${TWOFOUR_WERROR}>:,--warning-as-error>
     -Xcompiler=-fPIC,-fvisibility=hidden
-    -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src)
+    -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src -I${CMAKE_CURRENT_SOURCE_DIR}/kernels)
   target_sources(twofour_cuda_kernels PRIVATE ${object})
 endfunction()
 
@@ -38,31 +38,22 @@ twofour_add_cuda_kernels(convert 80 .+)
 twofour_add_cuda_kernels(around 80 .+)
 twofour_add_cuda_kernels(plain 80 .+)
 
-add_library(twofour_cuda_objects OBJECT api.cpp device.cpp pool.cpp runtime.cpp tensor_map.cpp timings.cpp)
+add_library(twofour_cuda_objects OBJECT
+  ../gpu/public/api.cpp device.cpp pool.cpp runtime.cpp tensor_map.cpp timings.cpp)
 twofour_configure(twofour_cuda_objects)
+target_include_directories(twofour_cuda_objects PUBLIC .)
 target_link_libraries(twofour_cuda_objects PUBLIC twofour_gpu twofour_cuda_kernels twofour_arch CUDA::cudart)
 
 if(TWOFOUR_PYTHON)
-  add_subdirectory(${PROJECT_SOURCE_DIR}/python/bindings/cuda ${PROJECT_BINARY_DIR}/python/cuda)
+  # A runtime that PyTorch has loaded is taken first; then the one from PyPI, then the toolkit's.
+  twofour_add_device_module(cuda "$ORIGIN/../nvidia/cu13/lib;${CUDAToolkit_LIBRARY_DIR}")
 endif()
 
 if(SKBUILD)
   return()
 endif()
 
-# The checks of arguments are private to libtwofour, so they are compiled into both.
-add_library(twofour_cuda SHARED
-  c_api.cpp ../core/checks.cpp ../core/conversion_checks.cpp ../core/problem.cpp)
-add_library(twofour::cuda ALIAS twofour_cuda)
-twofour_configure(twofour_cuda)
-twofour_export_only_api(twofour_cuda)
-target_link_libraries(twofour_cuda PUBLIC twofour PRIVATE twofour_cuda_objects)
-set_target_properties(twofour_cuda PROPERTIES
-  OUTPUT_NAME twofour-cuda
-  EXPORT_NAME cuda
-  INSTALL_RPATH "$ORIGIN;${CUDAToolkit_LIBRARY_DIR}")
-install(TARGETS twofour_cuda EXPORT twofour)
-twofour_install_pkg_config(twofour-cuda.pc.in)
+twofour_add_device_library(cuda "$ORIGIN;${CUDAToolkit_LIBRARY_DIR}")
 
 if(TWOFOUR_TESTS)
   add_subdirectory(${PROJECT_SOURCE_DIR}/tests/cuda ${PROJECT_BINARY_DIR}/tests/cuda)

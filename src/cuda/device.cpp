@@ -3,8 +3,6 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
-#include <map>
-#include <mutex>
 
 #include "arch/latency.hpp"
 #include "arch/occupancy.hpp"
@@ -13,6 +11,7 @@
 #include "cuda/pool.hpp"
 #include "cuda/runtime.hpp"
 #include "cuda/tensor_map.hpp"
+#include "gpu/cache.hpp"
 #include "twofour/cuda.hpp"
 
 namespace twofour::cuda {
@@ -20,25 +19,10 @@ namespace {
 
 using core::fail;
 using core::join;
+using gpu::Cache;
 
 constexpr int kFirstSparseCapability = 80;
 constexpr int kSharedWithoutOptIn = 48 * kKiB;
-
-// Answers that never change, for any thread.
-template <class Key, class Value>
-class Cache {
- public:
-  template <class Ask>
-  const Value& get(const Key& key, const Ask& ask) {
-    const std::scoped_lock lock(mutex_);
-    const auto found = answers_.find(key);
-    return (found != answers_.end() ? found : answers_.emplace(key, ask()).first)->second;
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<Key, Value> answers_;
-};
 
 // The build has no machine code for the GPU, and the driver cannot make any from the PTX.
 bool lacks_code(cudaError_t status) {
@@ -285,15 +269,6 @@ const NvidiaGpu& current_gpu() {
 
 const gpu::Device& current_device() { return current_gpu(); }
 int current_capability() { return current_gpu().capability(); }
-
-bool is_available() noexcept {
-  try {
-    current_gpu();
-    return true;
-  } catch (const std::exception&) {
-    return false;
-  }
-}
 
 std::int64_t set_aside_l2(std::int64_t bytes) {
   if (bytes < 0) fail(ErrorCode::invalid_argument, "set_aside_l2: ", bytes, " bytes");

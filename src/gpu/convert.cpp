@@ -117,6 +117,14 @@ void decompress(const SparseView& sparse, const MutableMatrixView& out, bool che
   conversion.run(conversion.kernels.decompress);
 }
 
+void map_elements(std::string_view operation, const void* kernel, const MatrixView& in,
+                  const MutableMatrixView& out, const Queue& queue) {
+  core::check_prune(in, out, PruneMethod::strip);
+  Conversion conversion = of_dense(operation, in, queue);
+  conversion.arguments.pruned = conversion.use("the output", out);
+  conversion.run(kernel);
+}
+
 void validate(const SparseView& parts, const Queue& queue) {
   core::check_input("the sparse matrix", parts);
   Conversion conversion("validate", parts.values.dtype, parts.values.rows, parts.cols, queue);

@@ -65,6 +65,25 @@ struct Kernel {
   bool is_plain() const { return name == "plain"; }
 };
 
+struct PlainTile {
+  static constexpr int kRows = 64;
+  static constexpr int kCols = 32;
+  static constexpr int kDepth = 32;
+};
+
+inline Kernel plain_row(const void* function, bool sums_integers, int shared_bytes) {
+  return {.function = function,
+          .name = "plain",
+          .types = {},
+          .sums_integers = sums_integers,
+          .rows = PlainTile::kRows,
+          .cols = PlainTile::kCols,
+          .depth = PlainTile::kDepth,
+          .stages = 1,
+          .weight_bytes = 0,
+          .shared_bytes = shared_bytes};
+}
+
 struct ConvertKernels {
   const void* prune;
   const void* scan_dense;

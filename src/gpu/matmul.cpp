@@ -84,7 +84,7 @@ Problem make_problem(const Operand& a, const Operand& b, const MutableMatrixView
   Problem problem = core::make_problem(a, b, d, epilogue, options.batches, options.quantize_inputs);
   if (!problem.weights.matrices.empty()) {
     fail(ErrorCode::invalid_argument,
-         "matmul: a SparseMatrix is in host memory; make a cuda::DeviceMatrix of it");
+         "matmul: a SparseMatrix is in host memory; make a DeviceMatrix of it");
   }
   if (const Index size = std::max({problem.m, problem.n, problem.k, problem.batches});
       size > kMaxProductSize) {

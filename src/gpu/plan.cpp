@@ -23,7 +23,8 @@ Index tiles_of(const Problem& problem, const Kernel& kernel) {
 
 const Kernel& plain_kernel_for(const Problem& problem, const Device& device) {
   // Scales that vary along K come before the sum.
-  return device.kernels.plain(problem.is_integer() && !problem.weights.encoding.is_nibbles);
+  return device.kernels.plain(core::is_nibble_pair(problem.inputs.dtype) ||
+                              (problem.is_integer() && !problem.weights.encoding.is_nibbles));
 }
 
 // ---- How many blocks share each sum ----
@@ -70,9 +71,10 @@ class Planner {
   }
 
   // Splits cost a second launch, so take the fewest that give every processor a block and, by
-  // Little's law, keep the memory busy. Each gets at least the two stages that make a pipeline.
+  // Little's law, keep the memory busy. Each gets at least the two stages that make a pipeline,
+  // unless the kernel has only one in flight and so counts on other blocks to hide its latency.
   Schedule to_stream_weights() const {
-    const Index most = std::clamp<Index>(steps_ / 2, 1, kMaxSplits);
+    const Index most = std::clamp<Index>(steps_ / (stages_ > 2 ? 2 : 1), 1, kMaxSplits);
     for (Index splits = 1;; ++splits) {
       const Schedule schedule = with_splits(splits);
       const bool is_enough =
@@ -185,8 +187,7 @@ const Kernel& choose_by_shape(const Problem& problem, const Device& device, Kern
 }
 
 const Kernel& choose_kernel(const Problem& problem, const Device& device, std::string_view name) {
-  if (name == "plain" && !core::is_nibble_pair(problem.inputs.dtype))
-    return plain_kernel_for(problem, device);
+  if (name == "plain") return plain_kernel_for(problem, device);
   Kernels kernels = kernels_for(problem, device);
   const auto named = std::ranges::find(kernels, name, &Kernel::name);
   if (named == kernels.end() && !name.empty() && name != "narrow" && name != "wide") {
@@ -225,8 +226,6 @@ std::vector<const Kernel*> kernels_for(const Problem& problem, const Device& dev
       if (!is_right) std::erase(kernels, kernel);
     }
   }
-  if (kernels.empty() && core::is_nibble_pair(types.inputs))
-    core::fail(ErrorCode::device, "matmul: no kernel for 4-bit inputs works on this GPU");
   if (kernels.empty()) kernels.push_back(&plain_kernel_for(problem, device));
   return kernels;
 }

@@ -20,10 +20,9 @@ constexpr Index kVectorPeriod = 7;
 
 constexpr Quantization kNibbles{4, 32};
 
-// Of either sign from 1/2 to 2, so that every sum is exact. Integers stay below 8, where a byte and
-// a pair of nibbles mean the same.
+// Of either sign from 1/2 to 2, so that every sum is exact. Integers are any byte.
 std::uint32_t small_element(DType dtype, std::uint32_t random) {
-  if (dtype == DType::i8 || dtype == DType::u8 || core::is_nibble_pair(dtype)) return random % 8;
+  if (dtype == DType::i8 || dtype == DType::u8 || core::is_nibble_pair(dtype)) return random % 256;
   return core::with_element("matmul", dtype, [&]<class Element>(Element) -> std::uint32_t {
     if constexpr (requires { Element::kBias; }) {
       const std::uint64_t exponent = Element::kBias - 1 + random % 3;
@@ -103,11 +102,8 @@ class Sample {
   }
 
   std::vector<std::uint32_t> multiply(bool is_plain, Index m, Index n, bool is_turned) {
-    const auto part = [&](MatrixView view, Index rows) {
+    const auto part = [](MatrixView view, Index rows) {
       view.rows = rows;
-      if (is_plain && core::is_nibble_pair(kernel_.types.inputs) &&
-          core::is_nibble_pair(view.dtype))
-        view.dtype = DType::i8;
       return view;
     };
     const SparseView weights{part(values_, m), part(metadata_, m), k_};

@@ -18,8 +18,9 @@ namespace {
 // Lanes, SMs, clocks and peaks were read in different places, so a slip in one shows here.
 TEST(Cards, PeaksFollowFromLanesAndClock) {
   for (const Card& card : cards()) {
-    if (card.capability == 0) continue;
-    const double lanes = architecture(card.capability).pipelines.fp32_lanes * card.sms.value;
+    const Architecture& sm = architecture(card.capability);
+    // AMD's peak is that of its packed instructions, which do two numbers in each lane.
+    const double lanes = sm.pipelines.fp32_lanes * (sm.is_amd() ? 2 : 1) * card.sms.value;
     const double peak = card.dense_peak(Type::kF32).value;
     EXPECT_NEAR(2 * lanes * card.clock_mhz.value / 1e6, peak, 0.01 * peak) << card.name;
     EXPECT_EQ(card.sparse_peak(Type::kF16).value > 0, card.capability >= 80) << card.name;

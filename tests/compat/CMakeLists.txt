@@ -18,6 +18,24 @@ twofour_add_hip_test(hipsparselt_contract_test contract_test.c)
 twofour_add_hip_test(hip_runtime_test runtime_test.c)
 twofour_add_hip_test(hipsparselt_example ../../examples/hipsparselt/sparse_layer.cpp)
 
+# The same sources on AMD's GPU or its emulator, with AMD's own runtime headers.
+function(twofour_add_rocm_test name)
+  twofour_add_compat_program(${name} "twofour-hipsparselt-rocm;hip_test_runtime" ${ARGN})
+  twofour_run_test(${name} hip ${name})
+  add_dependencies(hip_programs ${name})
+endfunction()
+
+if(TARGET hip_test_runtime)
+  twofour_add_rocm_test(hipsparselt_rocm_test results_test.cpp amd_results_test.cpp)
+  target_link_libraries(hipsparselt_rocm_test PRIVATE twofour_test_main)
+  twofour_add_rocm_test(hipsparselt_rocm_example ../../examples/hipsparselt/sparse_layer.cpp)
+endif()
+if(TARGET hip_test_runtime AND NOT TWOFOUR_TEST_ON_AMD_GPU)
+  twofour_run_test(hipsparselt_rocm_gfx90a_test hip hipsparselt_rocm_example)
+  set_tests_properties(hipsparselt_rocm_gfx90a_test PROPERTIES ENVIRONMENT TWOFOUR_EMULATOR_GFX=90a
+    PASS_REGULAR_EXPRESSION "hipsparseLtInit.&handle. returned 4")  # ARCH_MISMATCH
+endif()
+
 if(NOT TARGET twofour-cusparselt)
   return()
 elseif(NOT TWOFOUR_TEST_ON_GPU AND NOT TARGET twofour_emulator)

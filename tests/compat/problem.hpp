@@ -67,15 +67,18 @@ struct Managed {
     EXPECT_EQ(RUNTIME(MallocManaged)(&memory, count * sizeof(T)), RUNTIME(Success));
     return static_cast<T*>(memory);
   }
-  static void deallocate(T* memory, size_t /*count*/) { RUNTIME(Free)(memory); }
+  static void deallocate(T* memory, size_t /*count*/) { static_cast<void>(RUNTIME(Free)(memory)); }
   bool operator==(const Managed&) const = default;
 };
 
-// The sanitizers know the exact size of what the standard allocator gives.
+#ifdef TWOFOUR_HIP
+// On the CPU. The sanitizers know the exact size of what the standard allocator gives.
 template <class T>
-using Buffer = std::vector < T,
-      BY_VENDOR(std::allocator, Managed) < T >>
-    ;
+using Buffer = std::vector<T>;
+#else
+template <class T>
+using Buffer = std::vector<T, Managed<T> >;
+#endif
 
 struct Layout {
   bool is_row_major = false;

@@ -39,7 +39,7 @@ foreach(part RANGE 3)
 endforeach()
 
 add_cuda_program(cuda_test api_test.cpp convert_test.cpp mapped_test.cpp plan_test.cpp rows_test.cpp layer.cpp)
-run_cuda_test(cuda_test cuda_test "-On*:Hopper*:Blackwell*:Rows.*/e?m?_*:Pinning.*:LongSums.*")
+run_cuda_test(cuda_test cuda_test "-On*:Hopper*:Blackwell*:Cdna3*:Rows.*/e?m?_*:Pinning.*:LongSums.*")
 # Apart, since some GPUs skip them.
 run_cuda_test(cuda_fp8_test cuda_test "Rows.*/e?m?_*:LongSums.*")
 run_cuda_test(cuda_pinning_test cuda_test "Pinning.*")

@@ -68,7 +68,7 @@ TEST(Refusals, NameTheCauseAndWriteNothing) {
   std::vector<std::byte> host = layer.inputs.copy();
   MatrixView inputs = layer.inputs.view;
   EXPECT_EQ(with(inputs, layer.host_weights),
-            "1: matmul: a SparseMatrix is in host memory; make a cuda::DeviceMatrix of it");
+            "1: matmul: a SparseMatrix is in host memory; make a DeviceMatrix of it");
   EXPECT_EQ(with(inputs, layer.weights, {.bias = per_column(host.data(), DType::f16, 40)}),
             "1: matmul: bias is in host memory, expected device or managed memory");
   EXPECT_EQ(

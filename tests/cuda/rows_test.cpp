@@ -40,8 +40,8 @@ std::vector<Row> every_row() {
   return rows;
 }
 
-std::vector<Row> mapped_rows(int capability, std::span<const std::string_view> kernels,
-                             std::initializer_list<std::array<DType, 2>> types) {
+std::vector<Row> rows_of(int capability, std::span<const std::string_view> kernels,
+                         std::initializer_list<std::array<DType, 2>> types) {
   std::vector<Row> rows;
   for (const auto [weights, inputs] : types) {
     for (const std::string_view kernel : kernels)
@@ -52,14 +52,14 @@ std::vector<Row> mapped_rows(int capability, std::span<const std::string_view> k
 
 std::vector<Row> hopper_rows() {
   using Names = std::vector<std::string_view>;
-  std::vector<Row> rows = mapped_rows(
-      90, Names{"hopper64x8", "hopper64x16", "hopper64x32", "hopper64x64", "hopper128x128"},
-      {{f16, f16}, {bf16, bf16}, {i8, i8}, {e4m3, e4m3}});
+  std::vector<Row> rows =
+      rows_of(90, Names{"hopper64x8", "hopper64x16", "hopper64x32", "hopper64x64", "hopper128x128"},
+              {{f16, f16}, {bf16, bf16}, {i8, i8}, {e4m3, e4m3}});
   for (const std::vector<Row>& more :
-       {mapped_rows(90, Names{"hopper128x256"},
-                    {{f16, f16}, {bf16, bf16}, {tf32, tf32}, {i8, i8}, {i8, u8}}),
-        mapped_rows(90, Names{"hopper256x128"},
-                    {{e4m3, e4m3}, {e4m3, e5m2}, {e5m2, e4m3}, {e5m2, e5m2}})}) {
+       {rows_of(90, Names{"hopper128x256"},
+                {{f16, f16}, {bf16, bf16}, {tf32, tf32}, {i8, i8}, {i8, u8}}),
+        rows_of(90, Names{"hopper256x128"},
+                {{e4m3, e4m3}, {e4m3, e5m2}, {e5m2, e4m3}, {e5m2, e5m2}})}) {
     rows.insert(rows.end(), more.begin(), more.end());
   }
   return rows;
@@ -67,10 +67,23 @@ std::vector<Row> hopper_rows() {
 
 std::vector<Row> blackwell_rows() {
   using Names = std::vector<std::string_view>;
-  std::vector<Row> rows = mapped_rows(100, Names{"blackwell128x64", "blackwell128x192"},
-                                      {{f16, f16}, {bf16, bf16}, {i8, i8}, {e4m3, e4m3}});
-  const std::vector<Row> rare = mapped_rows(100, Names{"blackwell128x192"},
-                                            {{i8, u8}, {e4m3, e5m2}, {e5m2, e4m3}, {e5m2, e5m2}});
+  std::vector<Row> rows = rows_of(100, Names{"blackwell128x64", "blackwell128x192"},
+                                  {{f16, f16}, {bf16, bf16}, {i8, i8}, {e4m3, e4m3}});
+  const std::vector<Row> rare =
+      rows_of(100, Names{"blackwell128x192"}, {{i8, u8}, {e4m3, e5m2}, {e5m2, e4m3}, {e5m2, e5m2}});
+  rows.insert(rows.end(), rare.begin(), rare.end());
+  return rows;
+}
+
+// For tests/hip, which runs this file too.
+std::vector<Row> cdna3_rows() {
+  using Names = std::vector<std::string_view>;
+  std::vector<Row> rows =
+      rows_of(942, Names{"narrow8", "narrow16", "narrow32", "wide64", "wide128"},
+              {{f16, f16}, {bf16, bf16}, {i8, i8}, {e4m3_fnuz, e4m3_fnuz}});
+  const std::vector<Row> rare =
+      rows_of(942, Names{"narrow32", "wide128"},
+              {{e4m3_fnuz, e5m2_fnuz}, {e5m2_fnuz, e4m3_fnuz}, {e5m2_fnuz, e5m2_fnuz}});
   rows.insert(rows.end(), rare.begin(), rare.end());
   return rows;
 }
@@ -113,6 +126,7 @@ std::string name_of_row(const testing::TestParamInfo<Row>& test) {
 INSTANTIATE_TEST_SUITE_P(, Rows, testing::ValuesIn(every_row()), name_of_row);
 INSTANTIATE_TEST_SUITE_P(Hopper, Rows, testing::ValuesIn(hopper_rows()), name_of_row);
 INSTANTIATE_TEST_SUITE_P(Blackwell, Rows, testing::ValuesIn(blackwell_rows()), name_of_row);
+INSTANTIATE_TEST_SUITE_P(Cdna3, Rows, testing::ValuesIn(cdna3_rows()), name_of_row);
 
 TEST_P(Rows, WholeAndRaggedTiles) {
   const Layer whole = layer(tile.tile_rows, tile.tile_cols, tile.tile_depth);

@@ -38,3 +38,8 @@ expect "" "TWOFOUR_CUDA_ARCHITECTURES needs Linux and nvcc *FAILED" $pip $no_nvc
 expect "" "TWOFOUR_EMULATOR=ON needs Linux and nvcc *FAILED" $no_nvcc -DTWOFOUR_EMULATOR=ON
 expect "" "emulator would be left out*FAILED" $no_nvcc -DTWOFOUR_FORBID_SKIPS=ON
 expect "" "$built" $no_nvcc -DTWOFOUR_CUDA=OFF $for_gpus=all
+
+no_clang=-DTWOFOUR_HIP_CLANG=/bin/false
+expect "" "Left out hip: * $built" $pip $no_clang
+expect "" "Left out hip: it needs Linux, and clang 19 * $built" $no_clang
+expect "" "TWOFOUR_HIP=ON needs Linux, and clang 19 *FAILED" $pip $no_clang -DTWOFOUR_HIP=ON

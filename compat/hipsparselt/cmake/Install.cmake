@@ -35,3 +35,17 @@ endfunction()
 
 twofour_install_rocm_package(hip hip/hip_version.h)
 twofour_install_rocm_package(hipsparselt hipsparselt/hipsparselt-version.h)
+
+if(NOT TARGET twofour-hipsparselt-rocm)
+  return()
+endif()
+
+# Only hipsparselt/ goes ahead of ROCm's headers, and find_package looks in no such folder unasked.
+install(TARGETS twofour-hipsparselt-rocm)
+install(DIRECTORY include/hipsparselt DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/twofour-hipsparselt-rocm)
+configure_file(cmake/twofour-hipsparselt-rocm.pc.in twofour-hipsparselt-rocm.pc @ONLY)
+configure_file(cmake/rocm-config.cmake.in rocm/hipsparselt-config.cmake @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/twofour-hipsparselt-rocm.pc
+  DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/rocm/hipsparselt-config.cmake
+  DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/rocm-twofour)

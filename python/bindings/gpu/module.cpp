@@ -61,6 +61,7 @@ Dict facts_of(const Architecture& arch) {
   facts("fp32_lanes", arch.pipelines.fp32_lanes, arch.pipelines.source);
   facts("schedulers", arch.pipelines.schedulers, arch.pipelines.source);
   facts("issue_slots", arch.pipelines.issue_slots, arch.pipelines.source);
+  facts("warp_size", arch.warp_size(), limits.source);
   facts("warps_per_sm", limits.warps, limits.source);
   facts("blocks_per_sm", limits.blocks, limits.source);
   facts("registers_per_sm", limits.registers, limits.source);
@@ -69,10 +70,12 @@ Dict facts_of(const Architecture& arch) {
   facts("shared_kib_per_block", arch.max_shared_per_block() / 1024, limits.source);
   facts.figure("arithmetic_latency", arch.arithmetic_latency);
   facts.figure("memory_latency", arch.memory_latency);
-  for (const Feature& feature : features()) {
-    facts(feature.name, arch.capability >= feature.first_capability, feature.source);
+  if (!arch.is_amd()) {
+    for (const Feature& feature : features()) {
+      facts(feature.name, arch.capability >= feature.first_capability, feature.source);
+    }
+    facts("mig", arch.mig.value != 0, arch.mig.source);
   }
-  facts("mig", arch.mig.value != 0, arch.mig.source);
   for (const SparseInstruction& row : sparse_instructions()) {
     if (!row.runs_on(arch.capability)) continue;
     facts(std::string(row.name) + " " + std::string(row.inputs), row.shapes, row.source);
@@ -95,15 +98,17 @@ Dict facts_of(const Card& card) {
     facts.figure(name + "_dense", card.dense_peak(static_cast<Type>(i)));
     facts.figure(name + "_sparse", card.sparse_peak(static_cast<Type>(i)));
   }
-  if (card.capability != 0) facts("mig", card.mig.value != 0, card.mig.source);
+  if (card.capability != kCdna3) facts("mig", card.mig.value != 0, card.mig.source);
   return facts.dict;
 }
 
 auto list_architectures() {
   List<Tuple<int, nb::str, nb::str, Dict>> rows;
-  for (const Architecture& arch : architectures()) {
+  const auto add = [&](const Architecture& arch) {
     rows.append(nb::make_tuple(arch.capability, arch.generation, arch.chip, facts_of(arch)));
-  }
+  };
+  for (const Architecture& arch : architectures()) add(arch);
+  add(architecture(kCdna3));
   return rows;
 }
 
@@ -166,10 +171,10 @@ Dict report_arithmetic(int capability, double latency, int64_t ilp, int64_t warp
   return report.dict;
 }
 
-Dict report_memory(double bandwidth, double clock, double latency, int64_t sms,
+Dict report_memory(double bandwidth, double clock, double latency, int64_t sms, int64_t warp_size,
                    const std::array<int64_t, 5>& work) {
   const auto [load_bytes, loads, warps, stage_bytes, blocks] = work;
-  const MemoryHiding need = hide_memory({bandwidth, clock, latency, sms},
+  const MemoryHiding need = hide_memory({bandwidth, clock, latency, sms, warp_size},
                                         {load_bytes, loads, warps, stage_bytes, blocks});
   Record report;
   report("bytes_per_cycle", need.bytes_per_cycle)("bytes_in_flight", need.bytes_in_flight);
@@ -280,6 +285,7 @@ NB_MODULE(_gpu, m) {
       .value("lookup", Role::kLookup);
 
   m.attr("UNCONFIRMED") = kUnconfirmed;
+  m.attr("CDNA3") = kCdna3;
   m.attr("UNLIMITED") = kUnlimited;
   m.def("architectures", list_architectures);
   m.def("cards", list_cards);

@@ -24,6 +24,7 @@ _FACT_LABELS = {
     "fp32_lanes": "FP32 lanes per SM",
     "schedulers": "schedulers per SM",
     "issue_slots": "issue slots a cycle",
+    "warp_size": "threads per warp",
     "warps_per_sm": "warps per SM",
     "blocks_per_sm": "blocks per SM",
     "registers_per_sm": "registers per SM",

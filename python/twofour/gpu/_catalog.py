@@ -43,7 +43,7 @@ class Gpu:
     """A card, or an architecture alone. `facts` leaves out what it has none of."""
 
     name: str
-    arch: str | None  # "sm_86"; None for a card that does not run CUDA
+    arch: str | None  # "sm_86" or "gfx942"; None for a described card that names none
     generation: str | None
     facts: Mapping[str, Fact]
 
@@ -82,7 +82,7 @@ def describe(name: str, arch: str | None = None, **figures: float) -> Gpu:
         if key in _WHOLE_FIGURES and value % 1:
             raise ValueError(f"{name}: {key} must be a whole number, got {value}")
         facts[key] = Fact(value, "your description")
-    return _card(name, None if arch is None else find_cuda(arch), facts)
+    return _card(name, None if arch is None else find_with_arch(arch), facts)
 
 
 def find(name: GpuLike) -> Gpu:
@@ -109,12 +109,10 @@ def find(name: GpuLike) -> Gpu:
     raise ValueError(f"unknown GPU {name!r}; {hint}")
 
 
-def find_cuda(name: GpuLike) -> Gpu:
+def find_with_arch(name: GpuLike) -> Gpu:
     gpu = find(name)
     if gpu.arch is None:
-        raise ValueError(
-            f"{gpu.name} has no CUDA architecture, so the limits of its SM are unknown"
-        )
+        raise ValueError(f"{gpu.name} names no architecture, so the limits of its SM are unknown")
     return gpu
 
 
@@ -139,7 +137,11 @@ def cards_of(arch: Gpu) -> list[Gpu]:
 
 
 def capability_of(gpu: Gpu) -> int:
-    return int(str(gpu.arch).removeprefix("sm_"))
+    return int(str(gpu.arch).removeprefix("sm_").removeprefix("gfx"))
+
+
+def is_amd(gpu: Gpu) -> bool:
+    return gpu.arch == _arch_name(_gpu.CDNA3)
 
 
 def figure(gpu: Gpu, key: str, default: float | None = None) -> float:
@@ -154,6 +156,10 @@ def unconfirmed_note(gpu: Gpu, *keys: str) -> tuple[str, ...]:
     """A warning if an answer rests on unconfirmed figures."""
     doubtful = [key for key in keys if key in gpu.facts and not gpu.facts[key].confirmed]
     return (f"Unconfirmed figures for {gpu.name}: {', '.join(doubtful)}.",) if doubtful else ()
+
+
+def _arch_name(number: int) -> str:
+    return f"gfx{number}" if number == _gpu.CDNA3 else f"sm_{number}"
 
 
 def _facts(rows: Mapping[str, tuple[float | bool | str, str]]) -> dict[str, Fact]:
@@ -179,7 +185,7 @@ def _card(name: str, arch: Gpu | None, facts: dict[str, Fact]) -> Gpu:
 @functools.cache
 def _architectures() -> dict[str, Gpu]:
     return {
-        f"sm_{number}": Gpu(f"sm_{number}", f"sm_{number}", generation, _facts(rows))
+        _arch_name(number): Gpu(_arch_name(number), _arch_name(number), generation, _facts(rows))
         for number, generation, _, rows in _gpu.architectures()
     }
 
@@ -187,7 +193,7 @@ def _architectures() -> dict[str, Gpu]:
 @functools.cache
 def _cards() -> dict[str, Gpu]:
     return {
-        name: _card(name, _architectures().get(f"sm_{number}"), _facts(rows))
+        name: _card(name, _architectures().get(_arch_name(number)), _facts(rows))
         for name, number, rows in _gpu.cards()
     }
 
@@ -195,7 +201,7 @@ def _cards() -> dict[str, Gpu]:
 @functools.cache
 def chips() -> dict[str, str]:
     """The flagship chip of each architecture that has one."""
-    return {f"sm_{number}": chip for number, _, chip, _ in _gpu.architectures() if chip}
+    return {_arch_name(number): chip for number, _, chip, _ in _gpu.architectures() if chip}
 
 
 def _with_chip(arch: Gpu) -> str:

@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 
 from twofour import _gpu
-from twofour.gpu._catalog import Gpu, GpuLike, capability_of, figure, find_cuda, unconfirmed_note
+from twofour.gpu._catalog import (
+    Gpu,
+    GpuLike,
+    capability_of,
+    figure,
+    find_with_arch,
+    unconfirmed_note,
+)
 from twofour.gpu._occupancy import occupancy
 from twofour.gpu._text import count, format_size, size
 
@@ -65,7 +72,7 @@ def latency(
     `warps`, by default a full SM. The stages follow from the size of a `stage` and the resident
     `blocks`. Latencies are in SM cycles, and default to those that `info` gives.
     """
-    found = find_cuda(gpu)
+    found = find_with_arch(gpu)
     slots = int(figure(found, "warps_per_sm"))
     warps = slots if warps is None else count("warps", warps)
     used = []
@@ -118,15 +125,16 @@ def _arithmetic(gpu: Gpu, cycles: float, ilp: int, warps: int) -> Arithmetic:
 
 def _memory(gpu: Gpu, cycles: float, work: tuple[int, int, int, int, int]) -> Memory:
     gbs, mhz, sms = (figure(gpu, key) for key in _MEMORY_FIGURES)
-    need = _gpu.hide_memory(gbs * 1e9, mhz * 1e6, cycles, int(sms), work)
+    warp = int(figure(gpu, "warp_size"))
+    need = _gpu.hide_memory(gbs * 1e9, mhz * 1e6, cycles, int(sms), warp, work)
     load_bytes, loads, warps, stage, blocks = work
     rate, in_flight = f"{need['bytes_per_cycle']:.2f}", f"{need['bytes_in_flight']:.0f}"
     working = (
         f"{gbs:g} GB/s / {mhz:g} MHz / {sms:g} SMs = {rate} bytes a cycle for each SM",
         f"{rate} x {cycles:g} cycles = {in_flight} bytes in flight",
-        f"{in_flight} / (32 threads x {loads} x {load_bytes} bytes) -> "
+        f"{in_flight} / ({warp} threads x {loads} x {load_bytes} bytes) -> "
         f"{need['warps_needed']} warps",
-        f"{in_flight} / ({warps} warps x 32 threads x {load_bytes} bytes) -> "
+        f"{in_flight} / ({warps} warps x {warp} threads x {load_bytes} bytes) -> "
         f"{need['loads_needed']} in flight per thread",
         f"{in_flight} / ({blocks} x {stage} bytes a stage) + 1 being read -> "
         f"{need['stages_needed']} stages",

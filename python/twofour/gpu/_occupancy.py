@@ -5,12 +5,19 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from twofour import _gpu
-from twofour.gpu._catalog import Gpu, GpuLike, capability_of, figure, find_cuda, unconfirmed_note
+from twofour.gpu._catalog import (
+    Gpu,
+    GpuLike,
+    capability_of,
+    figure,
+    find_with_arch,
+    is_amd,
+    unconfirmed_note,
+)
 from twofour.gpu._ptxas import Kernel, read_kernels
 from twofour.gpu._text import count, size
 
 _RESOURCES = ("warps", "registers", "shared", "barriers", "blocks")
-_WARP = 32
 _SHARED_WITHOUT_OPT_IN = 48 * 1024
 
 
@@ -62,16 +69,16 @@ def occupancy(
     per block, static and dynamic together. `carveout` is the percentage of shared memory that the
     SM is asked to keep from L1. A launch that is too large has zero blocks, and is no error.
     """
-    gpu = find_cuda(arch)
-    capability = capability_of(gpu)
+    gpu = find_with_arch(arch)
+    capability, warp = capability_of(gpu), int(figure(gpu, "warp_size"))
     launch = Launch(
-        _WARP if threads is None else count("threads", threads),
+        warp if threads is None else count("threads", threads),
         count("registers", registers),
         size("shared", shared),
         count("barriers", barriers),
         count("carveout", carveout),
     )
-    best = launch._replace(threads=_gpu.best_block_size(capability, launch) or _WARP)
+    best = launch._replace(threads=_gpu.best_block_size(capability, launch) or warp)
     best_warps = _gpu.resident_warps(capability, best)
     if threads is None:
         launch = best
@@ -112,7 +119,7 @@ def occupancy_from_log(
     compiled for several targets is reported for that one.
     """
     kernels = read_kernels(log)
-    gpu = None if arch is None else find_cuda(arch)
+    gpu = None if arch is None else find_with_arch(arch)
     if gpu:
         native = {kernel.symbol for kernel in kernels if _is_for(kernel, gpu)}
         kernels = [one for one in kernels if one.symbol not in native or _is_for(one, gpu)]
@@ -155,7 +162,9 @@ def _changes(before: Launch, after: list[int]) -> dict[str, int]:
 
 def _notes(gpu: Gpu, launch: Launch) -> tuple[str, ...]:
     notes = unconfirmed_note(gpu, "registers_per_sm", "shared_kib_per_sm")
-    if launch.shared > _SHARED_WITHOUT_OPT_IN:
+    if is_amd(gpu):
+        notes += ("For AMD, an SM is a compute unit, a warp a wave of 64, and shared memory LDS.",)
+    elif launch.shared > _SHARED_WITHOUT_OPT_IN:
         notes += (
             "Shared memory over 48 KiB must be dynamic, and allowed through "
             "cudaFuncAttributeMaxDynamicSharedMemorySize.",

@@ -7,8 +7,8 @@
 //   global -----------> [ stage i+2 | stage i+1 | stage i ] ---------> registers -------> sums
 #pragma once
 
-#include "cuda/kernels/block.cuh"
 #include "cuda/kernels/tiles.cuh"
+#include "gpu/kernels/block.cuh"
 
 namespace twofour::cuda {
 

@@ -1,35 +1,17 @@
 // The instructions that the product is made of, one small function each.
 #pragma once
 
-#include <cstdint>
-#include <type_traits>
-#include <utility>
-
 #include "cuda/kernel_table.hpp"
-
-#define TWOFOUR_DEVICE __device__ __forceinline__
-#define TWOFOUR_UNROLL _Pragma("unroll")
-#define TWOFOUR_NO_UNROLL _Pragma("unroll 1")
+#include "gpu/kernels/basics.cuh"
 
 namespace twofour::cuda {
 
-using namespace gpu;  // the kernels' arguments and rows
+using namespace gpu;  // the kernels' arguments, rows and common parts
 
-using Word = std::uint32_t;
 using SharedAddress = std::uint32_t;
-
-inline constexpr int kWarp = 32;
 
 TWOFOUR_DEVICE SharedAddress shared_address(const void* pointer) {
   return static_cast<SharedAddress>(__cvta_generic_to_shared(pointer));
-}
-
-// A loop whose index is a constant in each turn.
-template <int kCount, class Body>
-TWOFOUR_DEVICE void for_each_constant(const Body& body) {
-  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-    (body(std::integral_constant<int, kIndex>()), ...);
-  }(std::make_integer_sequence<int, kCount>());
 }
 
 // ---- Global to shared memory, without passing through registers ----
@@ -119,13 +101,6 @@ TWOFOUR_DEVICE Word widen_fp8_pair(Word two_bytes) {
   Word result = 0;
   if constexpr (kType == DType::e4m3) asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(result) : "h"(pair));
   if constexpr (kType == DType::e5m2) asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(result) : "h"(pair));
-  return result;
-}
-
-// To nearest, with ties away from zero. Tensor cores would just drop the low bits.
-TWOFOUR_DEVICE Word round_to_tf32(Word bits) {
-  Word result = 0;
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(result) : "f"(__uint_as_float(bits)));
   return result;
 }
 

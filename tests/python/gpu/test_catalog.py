@@ -52,7 +52,7 @@ def test_every_generation_has_cards():
         ("hoper", "near matches: Hopper"),
         ("sm_81", "near matches: .*sm_80"),
         ("", "lists them all"),
-        ("mi300x", "no CUDA architecture"),
+        (gpu.describe("mine", sms=4), "names no architecture"),
     ],
 )
 def test_a_doubtful_name_lists_the_candidates(name, message):

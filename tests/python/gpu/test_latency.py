@@ -48,3 +48,10 @@ def test_an_architecture_alone_has_no_memory_side():
 def test_nonsense_is_an_error(options):
     with pytest.raises(ValueError, match="must be from"):
         gpu.latency("A100", **options)
+
+
+def test_a_wave_of_cdna3_loads_for_64_threads():
+    result = gpu.latency("MI300X", load_bytes=16, memory_latency=700)
+    assert result.memory.bytes_in_flight == pytest.approx(5300 / 2.1 / 304 * 700)
+    assert result.memory.warps_needed == 6
+    assert result.arithmetic.warps_needed == 4  # one for each SIMD

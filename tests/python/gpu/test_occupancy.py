@@ -14,6 +14,24 @@ def test_the_drivers_kilobyte_costs_a_block():
     assert (result.best_threads, result.best_occupancy) == (1024, 32 / 48)
 
 
+@pytest.mark.parametrize("name", ["MI300X", "gfx942", "CDNA3"])
+def test_cdna3_counts_waves_of_64(name):
+    result = gpu.occupancy(name, threads=256, registers=150, shared=25728)
+    assert (result.arch, result.blocks_per_sm, result.warps_per_sm) == ("gfx942", 2, 8)
+    assert result.blocks_allowed["registers"] == 512 // 152
+    assert result.one_more_block == {"shared": 42 * 512}
+    assert not any("cuda" in note for note in gpu.occupancy(name, 64, 8, "64K").notes)
+
+
+def test_cdna3_has_limits_of_its_own():
+    assert gpu.occupancy("gfx942", 256, 512, "64K").blocks_per_sm == 1
+    assert "over the limit of 512" in gpu.occupancy("gfx942", 64, 513).cannot_launch
+    assert "over the limit of 65536" in gpu.occupancy("gfx942", 64, 8, 65537).cannot_launch
+    assert gpu.occupancy("gfx942", 64, 8).blocks_per_sm == 32
+    with pytest.raises(ValueError, match="CDNA3 has no carveout"):
+        gpu.occupancy("gfx942", 64, carveout=50)
+
+
 def test_tied_limits_must_all_give_way():
     result = gpu.occupancy("A100", 256, 64, "40K")
     assert result.limited_by == ("registers", "shared")

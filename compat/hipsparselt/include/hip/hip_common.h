@@ -2,6 +2,12 @@
 #ifndef TWOFOUR_HIP_HIP_COMMON_H
 #define TWOFOUR_HIP_HIP_COMMON_H
 
+#ifdef TWOFOUR_HIPSPARSELT_ROCM
+#error "twofour-hipsparselt-rocm needs ROCm's HIP headers: add -I/opt/rocm/include"
+#endif
+
+#include <hipsparselt/hipsparselt-export.h>
+
 /* Lets a program tell that it is on twofour's CPU runtime. */
 #define TWOFOUR_HIP 1
 
@@ -26,14 +32,11 @@
 #endif
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-#define TWOFOUR_HIP_API __attribute__((visibility("default")))
+#define TWOFOUR_HIP_API HIPSPARSELT_EXPORT
 
-/* With a fixed base, a value that is no enumerator is an error to report and not undefined. */
 #ifdef __cplusplus
-#define TWOFOUR_HIP_ENUM_BASE : int
 #define TWOFOUR_HIP_DEFAULT(value) = value
 #else
-#define TWOFOUR_HIP_ENUM_BASE
 #define TWOFOUR_HIP_DEFAULT(value)
 #endif
 

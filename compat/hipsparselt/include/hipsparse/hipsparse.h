@@ -2,7 +2,7 @@
 #ifndef TWOFOUR_HIPSPARSE_HIPSPARSE_H
 #define TWOFOUR_HIPSPARSE_HIPSPARSE_H
 
-#include <hip/hip_common.h>
+#include <hipsparselt/hipsparselt-export.h>
 
 typedef enum TWOFOUR_HIP_ENUM_BASE {
   HIPSPARSE_STATUS_SUCCESS = 0,

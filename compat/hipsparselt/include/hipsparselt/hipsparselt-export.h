@@ -1,9 +1,14 @@
-/* The library hides every symbol that does not carry this mark. */
+/* Marks for declarations. The library hides every symbol that lacks the first. */
 #ifndef TWOFOUR_HIPSPARSELT_HIPSPARSELT_EXPORT_H
 #define TWOFOUR_HIPSPARSELT_HIPSPARSELT_EXPORT_H
 
-#include <hip/hip_common.h>
+#define HIPSPARSELT_EXPORT __attribute__((visibility("default")))
 
-#define HIPSPARSELT_EXPORT TWOFOUR_HIP_API
+/* With a fixed base, a value that is no enumerator is an error to report and not undefined. */
+#ifdef __cplusplus
+#define TWOFOUR_HIP_ENUM_BASE : int
+#else
+#define TWOFOUR_HIP_ENUM_BASE
+#endif
 
 #endif

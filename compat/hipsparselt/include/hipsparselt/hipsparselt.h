@@ -1,4 +1,5 @@
-/* The hipSPARSELt API, on twofour's CPU kernels. Every call has finished when it returns. */
+/* The hipSPARSELt API, on twofour's kernels. On the CPU, every call has finished when it returns.
+ */
 #ifndef TWOFOUR_HIPSPARSELT_HIPSPARSELT_H
 #define TWOFOUR_HIPSPARSELT_HIPSPARSELT_H
 
@@ -42,6 +43,14 @@ typedef struct hipsparseLtMatmulPlan_t {
 
 /* The name that programs written before ROCm 7 use, with the HIPSPARSELT_R_ enumerators. */
 typedef hipDataType hipsparseLtDatatype_t;
+#ifndef TWOFOUR_HIP /* AMD's hipDataType lacks them */
+#define HIPSPARSELT_R_16F HIP_R_16F
+#define HIPSPARSELT_R_32F HIP_R_32F
+#define HIPSPARSELT_R_8I HIP_R_8I
+#define HIPSPARSELT_R_16BF HIP_R_16BF
+#define HIPSPARSELT_R_8F HIP_R_8F_E4M3_FNUZ
+#define HIPSPARSELT_R_8BF HIP_R_8F_E5M2_FNUZ
+#endif
 
 typedef enum TWOFOUR_HIP_ENUM_BASE {
   HIPSPARSELT_SPARSITY_50_PERCENT = 0,

@@ -135,9 +135,11 @@ def _why_slow(call: Call) -> str:
     if call.is_transposed == call.is_left:
         return "this product sums across the groups of four, so it runs without tensor cores"
     weights = f"int{matrix.bits}" if matrix.quantization else matrix.dtype
+    unquantized = ", not quantized" if torch.version.hip and matrix.quantization else ""
     return (
         f"{name_of(call.dense.dtype)} inputs under {weights} weights run without tensor cores on "
         f"{matrix.backend.device}, many times slower: use float16 or bfloat16 for the whole model"
+        f"{unquantized}"
     )
 
 

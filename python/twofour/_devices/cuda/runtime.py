@@ -8,10 +8,23 @@ if TYPE_CHECKING:
     import torch
 
 
+def _amd_kernels() -> Any:
+    try:
+        return importlib.import_module("twofour._hip")
+    except ModuleNotFoundError:
+        raise RuntimeError(
+            "this PyTorch is for AMD's GPUs, but twofour was built without its back end for them. "
+            "With clang 19 and lld installed, run `TWOFOUR_HIP=ON pip install --force-reinstall "
+            '--no-deps .` in twofour\'s source folder, or move back with .to("cpu")'
+        ) from None
+
+
 @functools.cache
 def kernels() -> Any:
     """Imported at first use, so that the rest of the package needs no CUDA runtime."""
-    importlib.import_module("torch")  # its runtime loads first, and then serves both
+    torch = importlib.import_module("torch")  # its runtime loads first, and then serves both
+    if torch.version.hip:  # the ROCm build calls its devices "cuda" too
+        return _amd_kernels()
     try:
         return importlib.import_module("twofour._cuda")
     except ModuleNotFoundError:

@@ -4,8 +4,9 @@
 
 #include <bit>
 
-#include "cuda/kernels/block.cuh"
 #include "cuda/kernels/mapped/ptx.cuh"
+#include "cuda/kernels/ptx.cuh"
+#include "gpu/kernels/block.cuh"
 
 namespace twofour::cuda {
 

@@ -15,9 +15,9 @@
 // ragged edges.
 #pragma once
 
-#include "cuda/kernels/block.cuh"
 #include "cuda/kernels/mapped/ptx.cuh"
 #include "cuda/kernels/maths.cuh"
+#include "gpu/kernels/block.cuh"
 
 namespace twofour::cuda {
 

@@ -5,9 +5,9 @@
 #pragma once
 
 #include "core/activations.hpp"
-#include "cuda/kernels/elements.cuh"
+#include "gpu/kernels/elements.cuh"
 
-namespace twofour::cuda {
+namespace twofour::gpu {
 
 struct OneFloat {
   using F32 = float;
@@ -98,12 +98,19 @@ class Formula {
   TWOFOUR_DEVICE void load(const Term& term, int row, int col, int batch, int count) {
     const Run<float> run = load_run(term.view, row, col, batch, count);
     // A store through a pointer to the member would push all of them out of registers.
-    weight_scale_ = term.role == Role::weight_scale ? run : weight_scale_;
-    input_scale_ = term.role == Role::input_scale ? run : input_scale_;
-    alpha_ = term.role == Role::alpha ? run : alpha_;
-    beta_ = term.role == Role::beta ? run : beta_;
-    c_ = term.role == Role::c ? run : c_;
-    bias_ = term.role == Role::bias ? run : bias_;
+    const auto take_if = [&](Role role, Run<float>& member) {
+      transform({0, 1, 2, 3}, member.at, [&](int i) {
+        const float old = member.at[i];
+        const float loaded = run.at[i];
+        return term.role == role ? loaded : old;
+      });
+    };
+    take_if(Role::weight_scale, weight_scale_);
+    take_if(Role::input_scale, input_scale_);
+    take_if(Role::alpha, alpha_);
+    take_if(Role::beta, beta_);
+    take_if(Role::c, c_);
+    take_if(Role::bias, bias_);
   }
 
   TWOFOUR_DEVICE float apply(float sum, int i) const {
@@ -223,4 +230,4 @@ TWOFOUR_DEVICE void finish_tile(const Finish& finish, const Totals& sums, const 
   }
 }
 
-}  // namespace twofour::cuda
+}  // namespace twofour::gpu

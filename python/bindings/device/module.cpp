@@ -1,5 +1,5 @@
-// twofour._cuda: the CUDA back end over raw addresses. The Python side owns all memory, and makes
-// the right device current.
+// twofour._cuda or twofour._hip: a GPU's back end over raw addresses. The Python side owns all
+// memory, and makes the right device current.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -7,14 +7,14 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "cuda/device.hpp"
 #include "gpu/matmul.hpp"
-#include "twofour/cuda.hpp"
+#include "maker.hpp"
 #include "twofour/error.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
 using namespace twofour;
+namespace maker = twofour::TWOFOUR_MAKER;
 
 namespace {
 
@@ -30,7 +30,9 @@ T* pointer_at(Address address) {
   return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-cuda::Stream stream_at(Address address) { return pointer_at<CUstream_st>(address); }
+maker::Stream stream_at(Address address) {
+  return pointer_at<std::remove_pointer_t<maker::Stream>>(address);
+}
 
 std::int64_t batches_of(const Tensor& tensor) {
   const Sizes& shape = std::get<2>(tensor);
@@ -76,11 +78,11 @@ struct Product {
   MutableMatrixView d;
   Epilogue epilogue;
   std::string kernel;
-  cuda::MatmulOptions options;
+  maker::MatmulOptions options;
 
   template <auto kFunction>
   auto call(std::span<std::byte> workspace = {}) const {
-    cuda::MatmulOptions whole = options;
+    maker::MatmulOptions whole = options;
     whole.kernel = kernel;
     whole.workspace = workspace;
     return kFunction(a, b, d, epilogue, whole);
@@ -127,7 +129,7 @@ struct Linear {
         gpu::make_problem(row_major(pointer_at<const void>(x), dtype, vectors, inputs), weights,
                           row_major(pointer_at<void>(out), dtype, vectors, outputs), epilogue,
                           options),
-        options.stream, cuda::current_device(), cuda::describe);
+        options.stream, maker::current_device(), maker::describe);
   }
 };
 
@@ -146,64 +148,69 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 
 }  // namespace
 
-NB_MODULE(_cuda, module) {
+// NB_MODULE would not expand the name.
+#define TWOFOUR_MODULE(name, variable) NB_MODULE(name, variable)
+
+TWOFOUR_MODULE(TWOFOUR_PYTHON_MODULE, module) {
   nb::module_::import_("twofour._core");  // it defines Activation
   nb::register_exception_translator(translate);
 
-  module.def("check_device", [] { cuda::current_device(); }, WithoutGil());
+  module.def("check_device", [] { maker::current_device(); }, WithoutGil());
 
   module.def(
       "prune",
       [](const Tensor& in, const Tensor& out, bool tile, Address stream) {
-        cuda::prune(view_of(in), view_of(out), tile ? PruneMethod::tile : PruneMethod::strip,
-                    {stream_at(stream)});
+        maker::prune(view_of(in), view_of(out), tile ? PruneMethod::tile : PruneMethod::strip,
+                     {stream_at(stream)});
       },
       WithoutGil());
   module.def(
       "is_sparse",
       [](const Tensor& dense, Address stream) {
-        return cuda::is_sparse(view_of(dense), stream_at(stream));
+        return maker::is_sparse(view_of(dense), stream_at(stream));
       },
       WithoutGil());
   module.def(
       "compress",
       [](const Tensor& dense, const Parts& out, Address stream) {
-        cuda::compress(view_of(dense), view_of(out), {stream_at(stream)});
+        maker::compress(view_of(dense), view_of(out), {stream_at(stream)});
       },
       WithoutGil());
   // A matrix was checked when it was made, so this need not wait.
   module.def(
       "decompress",
       [](const Parts& parts, const Tensor& out, Address stream) {
-        cuda::decompress(view_of(parts), view_of(out), {stream_at(stream), false});
+        maker::decompress(view_of(parts), view_of(out), {stream_at(stream), false});
       },
       WithoutGil());
 
-  nb::class_<cuda::Plan>(module, "Plan")
-      .def_prop_ro("backend", [](const cuda::Plan&) { return "cuda"; })
+  nb::class_<maker::Plan>(module, "Plan")
+      .def_prop_ro("backend", [](const maker::Plan&) { return maker::kName; })
       .def_prop_ro("isa",
-                   [](const cuda::Plan& plan) { return "sm_" + std::to_string(plan.capability); })
-      .def_ro("kernel", &cuda::Plan::kernel)
-      .def_ro("arithmetic", &cuda::Plan::arithmetic)
-      .def_ro("tile_rows", &cuda::Plan::tile_rows)
-      .def_ro("tile_cols", &cuda::Plan::tile_cols)
-      .def_ro("tile_depth", &cuda::Plan::tile_depth)
-      .def_ro("splits", &cuda::Plan::splits)
-      .def_ro("blocks", &cuda::Plan::blocks)
-      .def_ro("copies_weights", &cuda::Plan::copies_weights)
-      .def_ro("copies_inputs", &cuda::Plan::copies_inputs)
-      .def_ro("workspace_bytes", &cuda::Plan::workspace_bytes)
-      .def("__repr__", [](const cuda::Plan& plan) { return cuda::to_string(plan); });
+                   [](const maker::Plan& plan) {
+                     return maker::kArchitecturePrefix + std::to_string(plan.capability);
+                   })
+      .def_ro("kernel", &maker::Plan::kernel)
+      .def_ro("arithmetic", &maker::Plan::arithmetic)
+      .def_ro("tile_rows", &maker::Plan::tile_rows)
+      .def_ro("tile_cols", &maker::Plan::tile_cols)
+      .def_ro("tile_depth", &maker::Plan::tile_depth)
+      .def_ro("splits", &maker::Plan::splits)
+      .def_ro("blocks", &maker::Plan::blocks)
+      .def_ro("copies_weights", &maker::Plan::copies_weights)
+      .def_ro("copies_inputs", &maker::Plan::copies_inputs)
+      .def_ro("workspace_bytes", &maker::Plan::workspace_bytes)
+      .def("__repr__", [](const maker::Plan& plan) { return maker::to_string(plan); });
 
   nb::class_<Product>(module, "Product")
       .def(
-          "plan", [](const Product& self) { return self.call<cuda::plan_matmul>(); }, WithoutGil())
+          "plan", [](const Product& self) { return self.call<maker::plan_matmul>(); }, WithoutGil())
       .def(
-          "search", [](const Product& self) { return self.call<cuda::search>(); }, WithoutGil())
+          "search", [](const Product& self) { return self.call<maker::search>(); }, WithoutGil())
       .def(
           "run",
           [](const Product& self, Address workspace, std::size_t bytes) {
-            self.call<cuda::matmul>({pointer_at<std::byte>(workspace), bytes});
+            self.call<maker::matmul>({pointer_at<std::byte>(workspace), bytes});
           },
           WithoutGil());
   module.def("product", make_product, "parts"_a, "scaling"_a.none(), "is_transposed"_a, "is_left"_a,
@@ -220,8 +227,8 @@ NB_MODULE(_cuda, module) {
       },
       "parts"_a, "scaling"_a.none());
 
-  module.def("set_aside_l2", cuda::set_aside_l2, WithoutGil());
-  module.def("save_searches", cuda::save_searches);
-  module.def("load_searches", cuda::load_searches);
-  module.def("forget_searches", cuda::forget_searches);
+  module.def("set_aside_l2", maker::set_aside_l2, WithoutGil());
+  module.def("save_searches", maker::save_searches);
+  module.def("load_searches", maker::load_searches);
+  module.def("forget_searches", maker::forget_searches);
 }

@@ -2,13 +2,10 @@
 // share the switch.
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
 #include "core/elements.hpp"
-#include "cuda/kernels/ptx.cuh"
+#include "gpu/kernels/basics.cuh"
 
-namespace twofour::cuda {
+namespace twofour::gpu {
 
 // Calls `body` with a zero of the unsigned type that has `size` bytes.
 template <class Body>
@@ -97,7 +94,7 @@ TWOFOUR_DEVICE void widen(DType dtype, const Word (&bits)[kCount], float (&value
   switch (dtype) {
     case DType::f32: return each([](Word b) { return __uint_as_float(b); });
     case DType::tf32: return each([](Word b) { return __uint_as_float(as_tf32(b)); });
-    case DType::f16: return each([](Word b) { return __half2float(__ushort_as_half(b)); });
+    case DType::f16: return each([](Word b) { return widen_f16(b); });
     case DType::bf16: return each([](Word b) { return __uint_as_float(b << 16U); });
     case DType::i8: return each([](Word b) { return __int2float_rn(static_cast<std::int8_t>(b)); });
     case DType::u8:
@@ -114,9 +111,8 @@ TWOFOUR_DEVICE void narrow(DType dtype, const float (&values)[kCount], Word (&bi
   switch (dtype) {
     case DType::f32: return each([](float v) { return __float_as_uint(v); });
     case DType::tf32: return each([](float v) { return as_tf32(__float_as_uint(v)); });
-    case DType::f16: return each([](float v) { return __half_as_ushort(__float2half_rn(v)); });
-    case DType::bf16:
-      return each([](float v) { return __bfloat16_as_ushort(__float2bfloat16_rn(v)); });
+    case DType::f16: return each([](float v) { return narrow_to_f16(v); });
+    case DType::bf16: return each([](float v) { return narrow_to_bf16(v); });
     case DType::i32: return each([](float v) { return __float2int_rn(v); });
     case DType::i8:
     case DType::u8:
@@ -131,4 +127,4 @@ TWOFOUR_DEVICE float load_float(const std::byte* from, DType dtype, int size) {
   return value[0];
 }
 
-}  // namespace twofour::cuda
+}  // namespace twofour::gpu

@@ -1,9 +1,9 @@
 // A block's place in a product, and the way out for its sums.
 #pragma once
 
-#include "cuda/kernels/finish.cuh"
+#include "gpu/kernels/finish.cuh"
 
-namespace twofour::cuda {
+namespace twofour::gpu {
 
 // Blocks that start together should share operands in L2. So tiles are numbered down a band of
 // kBand rows of them before they move to the next columns, and the batches and splits come last.
@@ -88,4 +88,4 @@ struct Exit {
   }
 };
 
-}  // namespace twofour::cuda
+}  // namespace twofour::gpu

@@ -1,13 +1,12 @@
-// <twofour/cuda.hpp>, over the layer that every GPU shares.
+// <twofour/cuda.hpp> or <twofour/hip.hpp>. Each back end compiles this with its own maker.hpp.
 #include "core/checks.hpp"
-#include "cuda/device.hpp"
 #include "gpu/convert.hpp"
 #include "gpu/matmul.hpp"
 #include "gpu/search.hpp"
 #include "gpu/upload.hpp"
-#include "twofour/cuda.hpp"
+#include "maker.hpp"
 
-namespace twofour::cuda {
+namespace twofour::TWOFOUR_MAKER {
 namespace {
 
 static_assert(kMaxProductSize == gpu::kMaxProductSize);
@@ -45,6 +44,15 @@ Plan plan_of(const gpu::Plan& plan) {
 
 }  // namespace
 
+bool is_available() noexcept {
+  try {
+    current_device();
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
 DeviceMatrix::DeviceMatrix(const SparseMatrix& host) : operand_(SparseView{}) {
   gpu::Uploaded uploaded = gpu::upload(host, current_device());
   memory_ = std::move(uploaded.memory);
@@ -78,11 +86,11 @@ void flag_dense_group(const MatrixView& dense, int* flag, Stream stream) {
 
 std::string to_string(const Plan& plan) {
   using core::join;
-  return join("cuda sm_", plan.capability, " ", plan.kernel, " in ", plan.arithmetic, ", tile ",
-              plan.tile_rows, "x", plan.tile_cols, "x", plan.tile_depth,
+  return join(kName, " ", kArchitecturePrefix, plan.capability, " ", plan.kernel, " in ",
+              plan.arithmetic, ", tile ", plan.tile_rows, "x", plan.tile_cols, "x", plan.tile_depth,
               plan.splits > 1 ? join(", K in ", plan.splits, " splits") : "", ", ", plan.blocks,
-              plan.blocks == 1 ? " block on " : " blocks on ", plan.multiprocessors, " SMs",
-              plan.copies_weights ? ", copies the weights" : "",
+              plan.blocks == 1 ? " block on " : " blocks on ", plan.multiprocessors, " ",
+              kProcessors, plan.copies_weights ? ", copies the weights" : "",
               plan.copies_inputs ? ", copies the inputs" : "");
 }
 
@@ -111,4 +119,4 @@ std::string save_searches() { return gpu::save_searches(); }
 void load_searches(std::string_view text) { gpu::load_searches(text); }
 void forget_searches() { gpu::forget_searches(); }
 
-}  // namespace twofour::cuda
+}  // namespace twofour::TWOFOUR_MAKER

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "twofour/hip.hpp"
+
+namespace twofour {
+namespace cuda = hip;
+}

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "twofour/twofour_hip.h"
+
+#define twofour_cuda_compress twofour_hip_compress
+#define twofour_cuda_decompress twofour_hip_decompress
+#define twofour_cuda_forget_searches twofour_hip_forget_searches
+#define twofour_cuda_is_available twofour_hip_is_available
+#define twofour_cuda_is_sparse twofour_hip_is_sparse
+#define twofour_cuda_load_searches twofour_hip_load_searches
+#define twofour_cuda_matmul twofour_hip_matmul
+#define twofour_cuda_options twofour_hip_options
+#define twofour_cuda_plan_matmul twofour_hip_plan_matmul
+#define twofour_cuda_prune twofour_hip_prune
+#define twofour_cuda_save_searches twofour_hip_save_searches
+#define twofour_cuda_validate twofour_hip_validate
