@@ -145,6 +145,21 @@ def test_inputs_are_rounded_as_the_kernels_do(depth):
     assert (kernels - x).abs().max() > 1e-3
 
 
+def test_the_end_of_a_run_trains_through_rounded_inputs(monkeypatch):
+    rounds_in_training = []
+
+    def noting(x):
+        rounds_in_training.append(torch.is_grad_enabled())
+        return rounded(x)
+
+    monkeypatch.setattr("twofour.torch._recovery.inputs.rounded", noting)
+    batches = list(torch.randn(16, 10, 32, generator=torch.Generator().manual_seed(0)))
+    model = nn.Sequential(nn.Linear(32, 32))
+    recover(model, batches, budget=1000, quantize="int8", quantize_inputs=True)
+    assert not rounds_in_training[0]  # the check at the start
+    assert sum(rounds_in_training) == 10  # of the 100 batches
+
+
 def trained(model, folder, callback, resume=None, **arguments):
     settings = transformers.TrainingArguments(
         folder,

@@ -16,8 +16,7 @@ from twofour.torch._models.choice import choose_parameters
 from twofour.torch._models.masks import is_2_4, release_masks
 from twofour.torch._recovery import snapshots
 from twofour.torch._recovery.inputs import rounding_inputs
-from twofour.torch._recovery.loop import state_weight
-from twofour.torch._recovery.objective import Objective, recording
+from twofour.torch._recovery.objective import Objective, recording, state_weight
 from twofour.torch._recovery.shadow import Form, Shadow
 from twofour.torch._recovery.teacher import Teacher
 from twofour.torch._recovery.team import has_shards, joined

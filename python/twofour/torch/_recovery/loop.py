@@ -29,9 +29,6 @@ from twofour.torch._warnings import warn
 
 SNAPSHOT_SECONDS = 240
 _CHECKS = 10  # in a run, after the one at its start
-# The blocks' outputs tell each layer far more than the model's does, but bind it to the dense
-# model's way of getting there. So they count less and less, until this share of the run.
-_STATES_END, _STATES_WEIGHT = 0.8, 10
 _TOKENS_IN_A_SAMPLE = 128  # what an image or a clip is worth
 _TRAINING_COST = 2.2  # of a batch, over that of running both models on it
 
@@ -54,10 +51,6 @@ def size_of(batch: Any) -> int:
         return len(_main_input(batch))
     mask = batch.get("attention_mask") if isinstance(batch, Mapping) else None
     return _main_input(batch).numel() if mask is None else int(mask.count_nonzero())
-
-
-def state_weight(done: float) -> float:
-    return _STATES_WEIGHT * max(0.0, 1 - done / _STATES_END)
 
 
 def _nothing(*_: Any) -> None:
@@ -159,7 +152,7 @@ class Recovery:
             count += (size := size_of(batch := makers[index]()))
             # The processes' gradients are averaged, and Adam does not mind their common scale.
             is_last = index + team.size >= wanted
-            self._student.learn(batch, size * team.size, state_weight(done), is_last)
+            self._student.learn(batch, size * team.size, done, is_last)
         total, seconds = team.sums(count, (self.clock() - start) / team.size)
         at.count, at.batches, at.seconds = at.count + int(total), at.batches + wanted, seconds
         with small_operations():

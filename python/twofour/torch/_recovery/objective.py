@@ -21,6 +21,13 @@ Mask = torch.Tensor | None
 States = list[tuple[torch.Tensor, bool]]  # each block's output, and whether it is a decoder's
 
 _SOFTENED = 2.0  # a classifier is so sure that, at temperature 1, most inputs would teach nothing
+# The blocks' outputs tell each layer far more than the model's does, but bind it to the dense
+# model's way of getting there. So they count less and less, until this share of the run.
+_STATES_END, _STATES_WEIGHT = 0.8, 10
+
+
+def state_weight(done: float) -> float:
+    return _STATES_WEIGHT * max(0.0, 1 - done / _STATES_END)
 
 
 @contextlib.contextmanager

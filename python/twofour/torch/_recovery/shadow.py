@@ -64,8 +64,8 @@ class Shadow:
         """After a step, pruned weights decay ever faster, and each four keep the best two."""
         if self.kept is None or done >= _SETTLED or (step + 1) % _CHOICE_STEPS:
             return
-        decayed = self.weights * (1 - _CHOICE_STEPS * _DECAY * done)
-        torch.where(self.kept, self.weights, decayed, out=self.weights)
+        pruned = (~self.kept).view(torch.uint8)
+        self.weights.addcmul_(self.weights, pruned, value=-_CHOICE_STEPS * _DECAY * done)
         self.kept.copy_(keep_two(self.weights.abs() * self.input_sizes()))
 
     def _rounded(self, weights: torch.Tensor, quantization: Quantization) -> torch.Tensor:
@@ -76,7 +76,8 @@ class Shadow:
     def visible(self, weights: torch.Tensor | None = None) -> torch.Tensor:
         """What could be stored of its own weights, or of these."""
         weights = self.weights if weights is None else weights
-        weights = weights if self.kept is None else weights.where(self.kept, 0.0)
+        if self.kept is not None:  # on a CPU, `where` would take a branch for each weight
+            weights = weights * self.kept.view(torch.uint8)
         if self.form.quantization:
             return self._rounded(weights, self.form.quantization).contiguous()
         return weights.to(self.form.dtype).float()

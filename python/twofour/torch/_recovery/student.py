@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,16 +11,19 @@ from torch.utils.checkpoint import checkpoint
 
 from twofour.torch._recovery.inputs import rounding_inputs
 from twofour.torch._recovery.memory import Arrangement
-from twofour.torch._recovery.objective import Objective, recording
+from twofour.torch._recovery.objective import Objective, recording, state_weight
 from twofour.torch._recovery.shadow import Form, Shadow
 from twofour.torch._recovery.start import Start
 from twofour.torch._recovery.teacher import Teacher
 from twofour.torch._recovery.team import Team, has_shards
-from twofour.torch._running.arithmetic import fastest_type, products_in
+from twofour.torch._running.arithmetic import fastest_type, products_in, small_operations
 from twofour.torch._running.blocks import call, find_blocks
 from twofour.torch._running.weights import Weights, evaluating, replaced_forward
 
 _CACHED = 1 / 3  # of the memory that is left, for the teacher's results
+# Of the run. Rounding the inputs is a quarter of a step's time, and its error is small beside
+# that of pruning.
+_ROUNDS_FROM = 0.9
 
 
 class _Loss(nn.Module):
@@ -31,18 +34,19 @@ class _Loss(nn.Module):
         self.model, self._objective, self._blocks = model, objective, find_blocks(model)
         self._to_device = Weights(nn.Module(), device).to_device
 
-    def forward(self, lesson: Any, state_weight: float) -> torch.Tensor:
+    def forward(self, lesson: Any, of_states: float) -> torch.Tensor:
         batch, wanted, wanted_states = lesson()
-        with recording(self.model, self._blocks if state_weight else []) as states:
+        with recording(self.model, self._blocks if of_states else []) as states:
             given = call(self.model, batch, self._to_device)
         if isinstance(batch, Mapping):
             batch = {k: self._to_device(v) for k, v in batch.items() if torch.is_tensor(v)}
         loss = self._objective.of_outputs(given, wanted, batch)
-        return loss + state_weight * self._objective.of_states(states, wanted_states, batch)
+        return loss + of_states * self._objective.of_states(states, wanted_states, batch)
 
 
 class Student:
-    """`model` and `teacher` are its own to change. `forms` name the parameters that train."""
+    """`model` and `teacher` are its own to change. `forms` name the parameters that train, and
+    `rounding` the weights whose inputs will be int8."""
 
     def __init__(
         self,
@@ -51,26 +55,42 @@ class Student:
         forms: Mapping[str, Form],
         objective: Objective,
         team: Team,
+        rounding: Sequence[str] = (),
     ) -> None:
-        self.model, self.teacher, self._team = model, teacher, team
+        self.model, self.teacher, self._team, self._rounding = model, teacher, team, rounding
+        self._dtype = fastest_type(team.device)
         self.shadows = {name: Shadow(model.get_parameter(name), f) for name, f in forms.items()}
         self._loss: Any = _Loss(model, objective, team.device)
         self._trained: Any = self._loss if has_shards(model) else team.replicated(self._loss)
 
-    def _run(self, loss: Any, batch: Any, state_weight: float) -> torch.Tensor:
-        with products_in(fastest_type(self._team.device), self._team.device):
+    @contextlib.contextmanager
+    def _running(self, rounds: bool) -> Iterator[None]:
+        """Around the backward pass too, which may run a block again."""
+        with (
+            rounding_inputs(self.model, self._rounding if rounds else ()),
+            contextlib.nullcontext() if self._dtype is torch.float32 else small_operations(),
+        ):
+            yield
+
+    def _run(self, loss: Any, batch: Any, of_states: float) -> torch.Tensor:
+        with products_in(self._dtype, self._team.device):
             with torch.no_grad():
-                lesson = self.teacher(batch, state_weight > 0)
-            return loss(lambda: lesson, state_weight)  # type: ignore[no-any-return]
+                lesson = self.teacher(batch, of_states > 0)
+            return loss(lambda: lesson, of_states)  # type: ignore[no-any-return]
 
     def loss(self, batch: Any) -> float:
-        return self._run(self._loss, batch, 0.0).item()
+        with self._running(True):
+            return self._run(self._loss, batch, 0.0).item()
 
-    def learn(self, batch: Any, weight: float, state_weight: float, is_last: bool) -> None:
+    def learn(self, batch: Any, weight: float, done: float, is_last: bool) -> None:
         """Adds to the gradients. With the last batch of a step, the processes pool theirs."""
         waits = not is_last and self._trained is not self._loss
-        with self._trained.no_sync() if waits else contextlib.nullcontext(), torch.enable_grad():
-            (weight * self._run(self._trained, batch, state_weight)).backward()  # type: ignore[no-untyped-call]
+        with (
+            self._trained.no_sync() if waits else contextlib.nullcontext(),
+            self._running(done >= _ROUNDS_FROM),
+            torch.enable_grad(),
+        ):
+            (weight * self._run(self._trained, batch, state_weight(done))).backward()  # type: ignore[no-untyped-call]
 
 
 @contextlib.contextmanager
@@ -91,8 +111,7 @@ def studying(
     layers = [name for name, form in forms.items() if form.layout and quantize_inputs]
     with contextlib.ExitStack() as stack:
         stack.enter_context(evaluating(nn.ModuleList([model, teacher.model])))
-        stack.enter_context(rounding_inputs(model, layers))
         for block in find_blocks(model) if arrangement.recomputes else ():
             forward = functools.partial(checkpoint, block.forward, use_reentrant=False)
             stack.enter_context(replaced_forward(block, forward))
-        yield Student(model, teacher, forms, objective, team)
+        yield Student(model, teacher, forms, objective, team, layers)
