@@ -9,11 +9,13 @@ from torch import nn
 
 import tiny
 import twofour
+from twofour.checkpoint._manifest import Layout
 from twofour.torch import PruningWarning, RecoveryCallback, convert, prune, recover
 from twofour.torch._recovery import descent, loop
 from twofour.torch._recovery.inputs import rounded
 from twofour.torch._recovery.losses import divergence
 from twofour.torch._recovery.objective import Objective
+from twofour.torch._recovery.shadow import Form, Shadow
 from twofour.torch._recovery.teacher import Teacher
 
 pytestmark = pytest.mark.filterwarnings("ignore::twofour.torch.PruningWarning")
@@ -48,6 +50,16 @@ def test_a_wrong_mask_is_mended():
     recover(model, batches, budget="60k", teacher=dense)
     torch.testing.assert_close(model[0].weight.data, right, atol=0.02, rtol=0)
     assert torch.equal(model[0].weight != 0, right != 0)
+
+
+def test_noise_alone_does_not_move_the_masks_in_a_long_run():
+    random, right = torch.Generator().manual_seed(0), torch.tensor([1.0, 0, -1, 0]).repeat(64, 16)
+    weight = nn.Parameter(right.clone())
+    steps = descent.Descent({"": Shadow(weight, Form(torch.float32, Layout.of((64, 64), False)))})
+    for step in range(2000):
+        weight.grad = weight.detach() - right + torch.randn(64, 64, generator=random)
+        steps.step(step, descent.Plan(1, 0.011), 0.1, 0.1)
+    assert torch.equal(weight != 0, right != 0)
 
 
 @pytest.mark.parametrize("quantize", [None, "int4"])

@@ -16,7 +16,9 @@ from twofour.torch._recovery.rows import Rows
 
 _CHOICE_STEPS = 4  # between one choice of the mask and the next
 _SETTLED = 0.8  # of the run, after which the masks stay
-_DECAY = 0.002  # of a pruned weight in each step, by the end (AST, arXiv 2407.20584)
+# Of a pruned weight, in each step. Nothing else holds it back, so with much less it drifts up to
+# the kept ones in a long run, and each swap of the two is a jolt to the model.
+_DECAY = 0.004
 _REMEMBERED_STEPS = 30  # of the gradient's size
 
 
@@ -61,11 +63,11 @@ class Shadow:
         return (squares / (squares.mean(2, keepdim=True) + 1e-30) + 0.01).sqrt()
 
     def settle(self, step: int, done: float) -> None:
-        """After a step, pruned weights decay ever faster, and each four keep the best two."""
+        """After a step, pruned weights decay, and each four keep the best two."""
         if self.kept is None or done >= _SETTLED or (step + 1) % _CHOICE_STEPS:
             return
         pruned = (~self.kept).view(torch.uint8)
-        self.weights.addcmul_(self.weights, pruned, value=-_CHOICE_STEPS * _DECAY * done)
+        self.weights.addcmul_(self.weights, pruned, value=-_CHOICE_STEPS * _DECAY)
         self.kept.copy_(keep_two(self.weights.abs() * self.input_sizes()))
 
     def _rounded(self, weights: torch.Tensor, quantization: Quantization) -> torch.Tensor:
