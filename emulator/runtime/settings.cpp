@@ -74,7 +74,9 @@ Settings::Settings()
     : device(read_device()),
       budget(read_number("BUDGET", Launch::kDefaultBudget, ~Word{0})),
       host_threads(read_number("THREADS", usable_cores(), 1024)) {
-  device.multiprocessors = read_number("SMS", device.multiprocessors, 1024);
+  const Word whole = device.multiprocessors;
+  device.multiprocessors = read_number("SMS", whole, 1024);
+  device.bus_bits = device.bus_bits * device.multiprocessors / whole;  // a slice has its share
   device.memory_bytes = read_number("MEMORY", device.memory_bytes, 1024 * kGiB);
   reports_races = read_choice("RACES", "stop report") == "report";
   has_memory_pools = read_choice("POOLS", "on off") != "off";

@@ -44,7 +44,7 @@ run_cuda_test(cuda_test cuda_test "-On*:Hopper*:Blackwell*:Cdna3*:Rows.*/e?m?_*:
 run_cuda_test(cuda_fp8_test cuda_test "Rows.*/e?m?_*:LongSums.*")
 run_cuda_test(cuda_pinning_test cuda_test "Pinning.*")
 run_cuda_test(cuda_a100_test cuda_test "OnA100.*:Streaming.*" DEVICE=sm_80)
-run_cuda_test(cuda_h100_test cuda_test "OnH100.*:Streaming.*:Rows.*/e?m?_*:LongSums.*" DEVICE=sm_90)
+run_cuda_test(cuda_h100_test cuda_test "OnH100.*:Streaming.*:Plans.*:Rows.*/e?m?_*:LongSums.*" DEVICE=sm_90)
 run_cuda_test(cuda_h100_fp8_test cuda_grid_test "*EveryFiniteFp8*/cuda" DEVICE=sm_90)
 # With few SMs, a block that persists soon has several tiles.
 foreach(program cuda_test cuda_grid_test)
@@ -69,7 +69,7 @@ endif()
 add_custom_target(cuda_programs DEPENDS cuda_grid_test cuda_test gpu_benchmark gpu_sweep)
 
 twofour_run_test(cuda_no_device_test cuda cuda_test --gtest_filter=OnNoDevice.*)
-set_tests_properties(cuda_no_device_test PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
+set_tests_properties(cuda_no_device_test PROPERTIES ENVIRONMENT "CUDA_VISIBLE_DEVICES=-1;LD_PRELOAD=")
 
 twofour_run_test(cuda_machine_code_test cuda ${CMAKE_CURRENT_SOURCE_DIR}/machine_code.sh
   $<TARGET_FILE:twofour_cuda> ${cuda_capabilities})

@@ -25,7 +25,7 @@ TEST(Streaming, EverySmGetsABlockAndEnoughIsInFlight) {
           std::cout << to_string(plan) << ": " << plan.bytes_in_flight << " bytes in flight, of "
                     << plan.bytes_needed << " needed\n";
         }
-        EXPECT_TRUE(plan.kernel.starts_with("narrow"));
+        EXPECT_LE(plan.tile_cols, 32);
         EXPECT_GE(plan.tile_cols, n);
         EXPECT_GE(plan.blocks, plan.multiprocessors);
         EXPECT_GE(plan.bytes_in_flight, plan.bytes_needed);
@@ -113,9 +113,11 @@ TEST(Plans, RefuseWhatTheyCannotDo) {
             "5: matmul: a size is 268435457, but on a GPU the limit is 268435456");
   EXPECT_EQ(refusal([] { plan_of(1, 1, 1, DType::f16, {.splits = 65}); }),
             "1: matmul: 65 splits, expected 0 to 64");
+  const bool is_hopper = plan_of(1, 1, 1).capability == 90;
   EXPECT_EQ(refusal([] { plan_of(1, 1, 1, DType::tf32, {.kernel = "wide64"}); }),
-            "1: matmul: there is no kernel 'wide64' for this product; choose from narrow, wide, "
-            "narrow32, wide128");
+            std::string("1: matmul: there is no kernel 'wide64' for this product; choose from "
+                        "narrow, wide, narrow32, wide128") +
+                (is_hopper ? ", hopper128x256" : ""));
 }
 
 }  // namespace
