@@ -126,6 +126,13 @@ TEST(Algorithms, EveryConfigurationSuitsEveryType) {
   }
 }
 
+// Large enough for the kernels that TMA feeds. CMakeLists.txt checks that it gets them.
+TEST(Algorithms, AWideProductIsRightAsPlanned) {
+  Problem problem({.m = 64, .n = 256, .k = 128});
+  problem.run();
+  EXPECT_EQ(errors_as_selected(problem), 0);
+}
+
 TEST(Algorithms, SplittingKTakesWorkspace) {
   Problem problem({.k = 256});
   problem.run();
