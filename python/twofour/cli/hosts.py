@@ -97,7 +97,7 @@ def export_onnx(
     print(f"Its outputs are {result.error:.2%} from PyTorch's.")
     if result.speeds:
         print(f"Those of the runtime's dense int8 are {result.dense_int8_error:.2%} from them.\n")
-        rows = [[f"ms on {result.threads} threads (spread)", "dense int8", "2:4", "speed-up"]]
+        rows = [[f"threads: {result.threads}; ms (spread)", "dense int8", "2:4", "speed-up"]]
         for one in result.speeds:
             times = (f"{t.median_ms:.2f} ({t.spread:.0%})" for t in (one.dense_int8, one.sparse))
             rows.append([one.case, *times, f"{one.speedup:.2f}x"])
