@@ -64,16 +64,16 @@ endfunction()
 twofour_add_cusparselt_test(cusparselt_test SOURCES results_test.cpp nvidia_results_test.cpp
   DEVICES sm_89 sm_90)
 target_link_libraries(cusparselt_test PRIVATE twofour_test_main)
-set(devices sm_90 sm_100)
-set(kernels hopper blackwell)
-foreach(device kernel IN ZIP_LISTS devices kernels)
-  if(NOT TWOFOUR_TEST_ON_GPU)
+if(NOT TWOFOUR_TEST_ON_GPU)
+  set(devices sm_90 sm_100)
+  set(kernels hopper blackwell)
+  foreach(device kernel IN ZIP_LISTS devices kernels)
     twofour_run_test(cusparselt_${kernel}_test compat cusparselt_test --gtest_filter=*.AWideProduct*)
     set_tests_properties(cusparselt_${kernel}_test PROPERTIES
       ENVIRONMENT "TWOFOUR_EMULATOR_DEVICE=${device};TWOFOUR_VERBOSE=1"
       PASS_REGULAR_EXPRESSION "${device} ${kernel}.*PASSED  . 1 test")
-  endif()
-endforeach()
+  endforeach()
+endif()
 twofour_add_cusparselt_test(cusparselt_contract_test SOURCES contract_test.c
   DEVICES sm_80 sm_89 sm_90)
 twofour_add_cusparselt_test(cusparselt_example SOURCES ../../examples/cusparselt/sparse_layer.cpp
