@@ -144,7 +144,7 @@ def main() -> None:
     dense, team = open_model(source := open_source(options.model)), Team(CPU)
     inputs = Inputs(dense, source.folder)
     corpus = open_corpus(inputs, Data(options.data), None, None, 0, 1)
-    teacher = Teacher.of(dense, team, False, team.memory // 4)
+    teacher = Teacher.of(dense, team, False)
     model = copy.deepcopy(teacher.model)
     if options.cut == "width":
         halve_width(model, corpus.calibration)

@@ -17,7 +17,7 @@ from twofour.torch import PruningWarning, recover_checkpoint
 from twofour.torch._data.batches import Inputs
 from twofour.torch._data.corpus import open_corpus
 from twofour.torch._data.data import Data
-from twofour.torch._recovery import descent, loop, memory, team, writing
+from twofour.torch._recovery import descent, loop, memory, plan, team, writing
 from twofour.torch._recovery.budget import Budget
 
 pytestmark = pytest.mark.filterwarnings("ignore::twofour.torch.PruningWarning")
@@ -120,9 +120,9 @@ def test_images_and_a_broken_one_among_them(kind, tmp_path):
 
 @pytest.mark.parametrize("rate", [100.0, 1e38])
 def test_training_that_goes_astray_costs_nothing(rate, gpt2, small, tmp_path, monkeypatch):
-    monkeypatch.setattr(descent, "_HIGHEST_RATE", 0.0)
+    monkeypatch.setattr(plan, "_RATE", 0.0)
     recover_checkpoint(gpt2, tmp_path / "still", **small | {"budget": 1})
-    monkeypatch.setattr(descent, "_HIGHEST_RATE", rate)
+    monkeypatch.setattr(plan, "_RATE", rate)
     recover_checkpoint(gpt2, tmp_path / "astray", **small)
     assert weights_in(tmp_path / "astray") == weights_in(tmp_path / "still")
 
@@ -181,16 +181,12 @@ def test_a_time_is_spent_by_the_clock(gpt2, small, tmp_path, monkeypatch):
     assert curve[-2].seconds < 30 <= curve[-1].seconds
 
 
-@pytest.mark.parametrize("setting", ["recomputed", "not cached"])
-def test_saving_memory_changes_no_result(setting, gpt2, small, tmp_path, monkeypatch):
+def test_activation_checkpointing_changes_no_result(gpt2, small, tmp_path, monkeypatch):
     options, said = small | {"budget": "20k"}, []  # more than two passes
     recover_checkpoint(gpt2, tmp_path / "plain", **options)
-    if setting == "recomputed":
-        monkeypatch.setenv("FSDP_ACTIVATION_CHECKPOINTING", "true")
-    else:
-        monkeypatch.setattr("twofour.torch._recovery.student._CACHED", 0)
+    monkeypatch.setenv("FSDP_ACTIVATION_CHECKPOINTING", "true")
     recover_checkpoint(gpt2, tmp_path / "out", announce=said.append, **options)
-    assert ("activation checkpointing" in said[0]) == (setting == "recomputed")
+    assert "activation checkpointing" in said[0]
     assert weights_in(tmp_path / "out") == weights_in(tmp_path / "plain")
 
 

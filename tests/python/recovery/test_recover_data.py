@@ -8,8 +8,8 @@ import torch
 import transformers
 
 import tiny
+from twofour.torch._data import augment
 from twofour.torch._data import corpus as corpora
-from twofour.torch._data.augment import augmented
 from twofour.torch._data.batches import Inputs
 from twofour.torch._data.data import Data
 from twofour.torch._recovery import writing
@@ -25,6 +25,7 @@ def rows(batches):
 def test_the_stream_gives_everything_but_what_is_held_out(is_large, tmp_path, monkeypatch):
     lines = tiny.sentences(3000)
     (tmp_path / "a.txt").write_text("\n".join(lines + lines[-50:]))
+    monkeypatch.setattr(augment, "_SPLICED", 0)
     if is_large:
         monkeypatch.setattr(corpora, "_SHUFFLED_CHARACTERS", 30_000)
         monkeypatch.setattr("twofour.torch._data.batches._SAMPLED_CHARACTERS", 0)
@@ -38,7 +39,27 @@ def test_the_stream_gives_everything_but_what_is_held_out(is_large, tmp_path, mo
     assert not held & set(rows(corpus.calibration))
     assert not set(rows(corpus.checks)) & set(rows(corpus.final))
     assert streamed == rows(make() for make in itertools.islice(corpus.stream(), 150))
-    assert corpus.repeats != is_large
+
+
+def test_spliced_texts_end_as_the_next_but_keep_their_special_tokens():
+    rows = torch.arange(200 * 12).view(200, 12)
+    given = {"input_ids": rows, "token_type_ids": rows % 5}
+    batch = augment.spliced(given, rows[::2, 11], torch.Generator().manual_seed(0))
+    is_own = batch["input_ids"] == rows
+    assert torch.equal(batch["input_ids"][~is_own], rows.roll(1, 0)[~is_own])
+    assert torch.equal(batch["token_type_ids"], rows % 5)
+    assert is_own[:, [0, 11]].all() and (is_own[:, :11].int().diff() <= 0).all()
+    assert set(is_own.sum(1).tolist()) == set(range(2, 13))
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "t5"])
+def test_only_an_encoder_decoder_gets_the_same_batches_again(kind, tmp_path):
+    (tmp_path / "a.txt").write_text("\n".join(tiny.sentences(300)))
+    model = tiny.t5() if kind == "t5" else tiny.model(kind)
+    inputs = Inputs(model, tiny.saved_with_tokenizer(model, tmp_path / "in"))
+    corpus = corpora.open_corpus(inputs, Data(tmp_path / "a.txt"), 8, 32, 0, 1)
+    batches = [tuple(rows([make()])) for make in itertools.islice(corpus.stream(), 100)]
+    assert (len(set(batches)) < 50) == (kind == "t5")
 
 
 def test_running_text_keeps_its_blank_lines(gpt2, tmp_path):
@@ -77,7 +98,9 @@ def test_a_chat_model_writes_plain_texts_and_chats(gpt2, tmp_path, monkeypatch):
 
 def test_augmented_images_stay_inside_their_pictures():
     ramp = torch.linspace(0, 1, 32).expand(64, 3, 32, 32)
-    images = augmented({"pixel_values": ramp}, torch.Generator().manual_seed(0))["pixel_values"]
+    images = augment.augmented({"pixel_values": ramp}, torch.Generator().manual_seed(0))[
+        "pixel_values"
+    ]
     slopes = images.diff(dim=3)[:, 0, 0, 1:-1]
     torch.testing.assert_close(slopes, slopes[:, :1].expand_as(slopes), atol=1e-5, rtol=0)
     assert 16 < (slopes[:, 0] < 0).sum() < 48 and slopes.abs().max() <= 1 / 31 + 1e-5

@@ -11,10 +11,11 @@ import tiny
 import twofour
 from twofour.checkpoint._manifest import Layout
 from twofour.torch import PruningWarning, RecoveryCallback, convert, prune, recover
-from twofour.torch._recovery import descent, loop
+from twofour.torch._recovery import descent, loop, plan, spectrum
 from twofour.torch._recovery.inputs import rounded
 from twofour.torch._recovery.losses import divergence
 from twofour.torch._recovery.objective import Objective
+from twofour.torch._recovery.rows import Rows
 from twofour.torch._recovery.shadow import Form, Shadow
 from twofour.torch._recovery.teacher import Teacher
 
@@ -52,13 +53,45 @@ def test_a_wrong_mask_is_mended():
     assert torch.equal(model[0].weight != 0, right != 0)
 
 
+@pytest.mark.parametrize("shape", [(300, 200), (20, 200), (3, 200, 8)])
+def test_a_step_loses_its_large_directions_and_keeps_the_rest(shape):
+    random, rows = (
+        torch.Generator().manual_seed(0),
+        Rows(torch.empty(shape), Layout.of(shape, False)),
+    )
+    step = rows.of(torch.randn(shape, generator=random))
+    step += 10 * step[:, :, :1] * step[:, :1]
+    before = torch.linalg.svdvals(step)
+    spectrum.level(step, rows)
+    usual = before.square().mean(1, keepdim=True).sqrt()
+    assert (before[:, :1] > 2 * usual).all()
+    torch.testing.assert_close(torch.linalg.svdvals(step), before.minimum(usual), rtol=0.02, atol=0)
+
+
+@pytest.mark.parametrize("slope", [0, -20])
+def test_the_reach_is_where_curvature_doubles_the_loss(slope):
+    assert plan.reach(0.5, lambda x: 0.5 + slope * x + 5000 * x * x) == pytest.approx(0.01)
+    assert plan.reach(0.5, lambda x: 0.5 + slope * x) == plan._LONGEST_REACH
+
+
+def test_the_trial_of_a_step_leaves_no_trace():
+    start = torch.tensor([1.0, 0, -1, 0]).repeat(8, 2)
+    weight = nn.Parameter(start.clone())
+    steps = descent.Descent({"": Shadow(weight, Form(torch.float32, Layout.of((8, 8), False)))})
+    weight.grad = torch.ones(8, 8)
+    with steps.trial() as show:
+        show(0.1)  # all signs agree, so one singular value of 8 is cut to the root of 8
+        torch.testing.assert_close(weight.data, start - (start != 0) * 0.1 / 8**0.5)
+    assert torch.equal(weight, start) and weight.grad is None and not steps.state()["/mean"].any()
+
+
 def test_noise_alone_does_not_move_the_masks_in_a_long_run():
     random, right = torch.Generator().manual_seed(0), torch.tensor([1.0, 0, -1, 0]).repeat(64, 16)
     weight = nn.Parameter(right.clone())
     steps = descent.Descent({"": Shadow(weight, Form(torch.float32, Layout.of((64, 64), False)))})
     for step in range(2000):
         weight.grad = weight.detach() - right + torch.randn(64, 64, generator=random)
-        steps.step(step, descent.Plan(1, 0.011), 0.1, 0.1)
+        steps.step(step, plan._RATE * plan._LONGEST_REACH, 0.1, 0.1)
     assert torch.equal(weight != 0, right != 0)
 
 
@@ -127,7 +160,7 @@ def test_padding_counts_in_no_loss(name):
 
     def losses(batch):
         with torch.no_grad():
-            (_, *ours), (_, *theirs) = (Teacher(m, device, 0)(batch, True) for m in models)
+            (_, *ours), (_, *theirs) = (Teacher(m, device)(batch, True) for m in models)
         states = objective.of_states(ours[1], theirs[1], batch)
         return objective.of_outputs(ours[0], theirs[0], batch), states
 
@@ -135,14 +168,29 @@ def test_padding_counts_in_no_loss(name):
     torch.testing.assert_close(losses(padded), losses({"input_ids": ids[:, :10]}))
 
 
-def test_the_teacher_runs_its_body_once_for_each_batch():
-    dense, runs = tiny.model("gpt2"), []
-    dense.transformer.h[0].register_forward_hook(lambda *_: runs.append(1))
-    teacher = Teacher(dense, torch.device("cpu"), 2 * 8 * 16 * 32 * 4 + 1)  # room for two
+def test_the_teacher_writes_once_for_each_batch_that_it_has_room_for(monkeypatch):
+    monkeypatch.setattr("twofour.torch._data.decoder_inputs.MOST_WRITTEN", 4)
+    monkeypatch.setattr("twofour.torch._recovery.teacher._KEPT_BYTES", 1)
+    teacher, writes = Teacher(tiny.t5().eval(), torch.device("cpu")), []
+    generate = teacher.model.generate
+    teacher.model.generate = lambda *args, **kw: writes.append(1) or generate(*args, **kw)
     with torch.no_grad():
-        logits = [teacher(b | {"use_cache": False}, False)[1].logits for b in 2 * BATCHES[:3]]
-    assert len(runs) == 4
-    assert all(map(torch.equal, logits[:3], logits[3:])) and not torch.equal(*logits[:2])
+        logits = [teacher(batch, False)[1].logits for batch in 2 * BATCHES[:2]]
+    assert len(writes) == 3
+    assert all(map(torch.equal, logits[:2], logits[2:])) and not torch.equal(*logits[:2])
+
+
+@pytest.mark.parametrize("temperature", [1.0, 2.0])
+def test_the_divergence_and_its_gradient_are_pytorch_s(temperature, monkeypatch):
+    monkeypatch.setattr("twofour.torch._recovery.losses._CACHED_LOGITS", 4 * 9)
+    ours, theirs = 3 * torch.randn(2, 3, 5, 9, generator=torch.Generator().manual_seed(0))
+    mask = torch.arange(15).view(3, 5) % 4
+    given, wanted = ((x / temperature).log_softmax(2) for x in (ours.requires_grad_(), theirs))
+    each = nn.functional.kl_div(given, wanted, reduction="none", log_target=True).sum(2)
+    never = (nn.functional.pad(x, (0, 2), value=-torch.inf) for x in (ours, theirs))
+    losses = divergence(*never, temperature, mask), temperature**2 * each[mask != 0].mean()
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*(torch.autograd.grad(3 * loss, ours) for loss in losses))
 
 
 @pytest.mark.parametrize("depth", [8, 64, 256])

@@ -1,4 +1,4 @@
-"""New images from old. The dense model gives the answer for whatever it is shown, so even a blend
+"""New samples from old. The dense model gives the answer for whatever it is shown, so even a blend
 of two teaches something (Beyer et al., arXiv 2106.05237)."""
 
 import torch
@@ -7,6 +7,17 @@ from torch.nn import functional
 from twofour.torch._data.batches import Batch
 
 _SMALLEST_CROP = 0.6  # of each side
+_SPLICED = 0.5  # of the texts
+
+
+def spliced(batch: Batch, special: torch.Tensor, random: torch.Generator) -> Batch:
+    """Some texts end as their neighbour does, around the special tokens. A classifier is sure of
+    nearly every real text, and shows where it draws the line only on those that pull both ways."""
+    own, neighbours = batch["input_ids"], batch["input_ids"].roll(1, 0)
+    draws, cuts = torch.rand(2, len(own), 1, generator=random)
+    stays = (draws >= _SPLICED) | (torch.arange(own.shape[1]) <= cuts * (own.shape[1] - 1))
+    stays |= torch.isin(own, special) | torch.isin(neighbours, special)
+    return batch | {"input_ids": own.where(stays, neighbours)}
 
 
 def augmented(batch: Batch, random: torch.Generator) -> Batch:

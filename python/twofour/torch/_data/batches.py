@@ -93,16 +93,16 @@ class Inputs:
     """Prepares data with the tokenizer or other processor in a model's folder."""
 
     def __init__(self, model: Any, folder: Path | None) -> None:
-        self._model, self._folder, self.medium = model, folder, medium_of(model)
+        self.model, self._folder, self.medium = model, folder, medium_of(model)
         self._prepare = open_processor(folder, self.medium)
 
     @functools.cached_property
     def _tokens(self) -> Tokens:
-        return Tokens(self._model, self._prepare)
+        return Tokens(self.model, self._prepare)
 
     @property
     def special_tokens(self) -> set[int]:
-        """Of a model that writes text."""
+        """Of a model that reads or writes text."""
         tokenizer = self._prepare if self.medium == "text" else open_processor(self._folder, "text")
         return set(tokenizer.all_special_ids) | set(tokenizer.get_added_vocab().values())
 
@@ -135,7 +135,7 @@ class Inputs:
                 for clip in items
             )
         # Only where a detector's images differ in size does it need to know their edges.
-        names = self._model.main_input_name, "pixel_mask"
+        names = self.model.main_input_name, "pixel_mask"
         return [{name: one[name] for name in names if name in one} for one in prepared]
 
     @property
@@ -145,8 +145,8 @@ class Inputs:
 
     def _wanted_tokens(self, samples: int | None, context: int | None) -> int:
         if samples is None:
-            return default_tokens(self._model)
-        return samples * choose_context(self._model, context)
+            return default_tokens(self.model)
+        return samples * choose_context(self.model, context)
 
     def sampled_characters(self, samples: int | None, context: int | None) -> int:
         """Enough text to draw the calibration from."""
@@ -169,7 +169,7 @@ class Inputs:
     def text_calibration(
         self, records: list[Record], name: str, samples: int | None, context: int | None, seed: int
     ) -> tuple[list[Batch], list[Batch]]:
-        tokens, context = self._tokens, choose_context(self._model, context)
+        tokens, context = self._tokens, choose_context(self.model, context)
         wanted = self._wanted_tokens(samples, context)
         if tokens.takes_running_text(records[0]):
             windows = list(tokens.windows(as_running_text(records), context))
@@ -196,8 +196,8 @@ class Inputs:
         skips_faults: bool = False,
     ) -> Iterator[Batch]:
         """`seed` chooses the tokens that a masked language model does not see."""
-        tokens = Tokens(self._model, self._prepare, seed)
-        context = choose_context(self._model, context)
+        tokens = Tokens(self.model, self._prepare, seed)
+        context = choose_context(self.model, context)
         if tokens.takes_running_text(records[0]):
             yield from tokens.windows(as_running_text(records), context)
             return
@@ -224,6 +224,6 @@ class Inputs:
             if (count := count + len(row["input_ids"])) > (max_tokens or math.inf):
                 break
             if is_labelled:
-                row["labels"] = _label_index(example, self._model.config.id2label)
+                row["labels"] = _label_index(example, self.model.config.id2label)
             rows.append(row)
         return token_batches(rows)

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 import torch
 
-from twofour.torch._data.augment import augmented
+from twofour.torch._data.augment import augmented, spliced
 from twofour.torch._data.batches import BATCH_IMAGES, BATCH_TOKENS, Batch, Inputs, token_batches
 from twofour.torch._data.data import Data, passages_of, pieces_of
 from twofour.torch._data.records import Record
+from twofour.torch._data.tasks import classifies_text
 from twofour.torch._data.tokens import CHARACTERS_PER_TOKEN
 from twofour.torch._warnings import warn
 
@@ -36,7 +37,6 @@ class Corpus:
     checks: list[Any]  # choose the best model
     final: list[Any]  # score it, and choose nothing
     stream: Callable[[], Stream]  # the same batches at every call
-    repeats: bool  # whether a batch may come again
 
 
 def _first(items: Iterable[T], size: Callable[[T], int], wanted: float) -> list[T]:
@@ -96,9 +96,12 @@ def _text(
     if any(all(record.is_blank for record in part) for part in (sample, checks, final)):
         raise _too_little(data)
 
+    # What the dense model writes for its decoder is kept, for when a batch comes again.
+    keeps_batches = inputs.model.config.is_encoder_decoder
+    special = torch.tensor(list(inputs.special_tokens), dtype=torch.long)
+
     def one_pass(records: Iterable[Record], order: random.Random) -> Iterator[Batch]:
-        """Only their order changes from pass to pass, so the teacher's results can be kept."""
-        mixing = random.Random(seed)
+        mixing = random.Random(seed) if keeps_batches else order
         for passages in _groups(passages_of(records), lambda one: one[0], _SHUFFLED_CHARACTERS):
             mixing.shuffle(passages)
             mixed = (record for _, passage in passages for record in passage)
@@ -108,22 +111,27 @@ def _text(
                 batches = token_batches(rows, scale * BATCH_TOKENS)
                 yield from order.sample(batches, len(batches))
 
+    def make(batch: Batch, draw: int) -> Batch:
+        chance = torch.Generator().manual_seed(draw)
+        return batch if keeps_batches else spliced(batch, special, chance)
+
     def stream() -> Stream:
         """The sample comes first: it is from all of the data, and all that a short run sees."""
         order = random.Random(seed)
         for count in itertools.count():
             everything = trained(_pieces(data.records(as_written=True, hub_limit=math.inf)))
             records = sample if is_whole or count == 0 else everything
-            yield from (batch.copy for batch in one_pass(records, order))
+            for batch in one_pass(records, order):
+                yield functools.partial(make, batch, order.getrandbits(32))
 
     texts = [record for record in sample if not record.is_blank]
     calibration, _ = inputs.text_calibration(texts, data.name, samples, context, seed)
     held_out = [token_batches(inputs.rows(part, context)) for part in (checks, final)]
     if not all(held_out):
         raise _too_little(data)
-    return Corpus(
-        calibration, held_out[0], held_out[1], stream, is_whole and "labels" not in calibration[0]
-    )
+    if classifies_text(inputs.model):  # or its few doubtful texts would make the choice
+        held_out[0] += [make(batch, draw) for draw, batch in enumerate(held_out[0])]
+    return Corpus(calibration, held_out[0], held_out[1], stream)
 
 
 def _media(inputs: Inputs, data: Data, samples: int | None, seed: int, scale: int) -> Corpus:
@@ -150,7 +158,7 @@ def _media(inputs: Inputs, data: Data, samples: int | None, seed: int, scale: in
             yield functools.partial(make, group, order.getrandbits(32))
 
     held_out = (inputs.media_batches(part) for part in (checks, final))
-    return Corpus(calibration, next(held_out), next(held_out), stream, not are_images)
+    return Corpus(calibration, next(held_out), next(held_out), stream)
 
 
 def open_corpus(

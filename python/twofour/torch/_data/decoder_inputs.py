@@ -40,10 +40,14 @@ def _needs_any(model: Any) -> bool:
     return has_decoder and task_of(model) in (Task.TRANSDUCE, Task.EMBED)
 
 
+def lacks_decoder_inputs(model: Any, batch: Any) -> bool:
+    return _needs_any(model) and isinstance(batch, Mapping) and not batch.keys() & _GIVEN
+
+
 def completed(weights: Weights, batch: Any) -> Any:
     """The batch, with the dense model's own output if it lacks one. That may have padding."""
     model: Any = weights.model
-    if not _needs_any(model) or not isinstance(batch, Mapping) or batch.keys() & _GIVEN:
+    if not lacks_decoder_inputs(model, batch):
         return batch
     return _written(weights, batch) if model.can_generate() else _shifted(model, batch)
 

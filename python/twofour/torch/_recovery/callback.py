@@ -16,7 +16,7 @@ from twofour.torch._models.choice import choose_parameters
 from twofour.torch._models.masks import is_2_4, release_masks
 from twofour.torch._recovery import snapshots
 from twofour.torch._recovery.inputs import rounding_inputs
-from twofour.torch._recovery.objective import Objective, recording, state_weight
+from twofour.torch._recovery.objective import Objective, recording
 from twofour.torch._recovery.shadow import Form, Shadow
 from twofour.torch._recovery.teacher import Teacher
 from twofour.torch._recovery.team import has_shards, joined
@@ -68,7 +68,7 @@ class RecoveryCallback(TrainerCallback):
 
     def _taught(self, model: nn.Module, forward: Callable[..., Any], **batch: Any) -> Any:
         inputs = {name: value for name, value in batch.items() if name != "num_items_in_batch"}
-        weight = state_weight(self._done) * model.training
+        weight = self._objective.state_weight(self._done) * model.training
         with torch.no_grad():
             _, wanted, wanted_states = self._teacher(inputs, weight > 0)
         with recording(model, self._blocks if weight else []) as states:
@@ -107,7 +107,7 @@ class RecoveryCallback(TrainerCallback):
             warn(f"{folder} is missing, so the pruned weights start again from zero")
         for shadow in self._shadows.values():
             shadow.show()
-        self._teacher = Teacher.of(self._dense, self._team, has_shards(model), 0)
+        self._teacher = Teacher.of(self._dense, self._team, has_shards(model))
         self._teacher.model.eval()
         self._blocks, self._done = find_blocks(model), state.global_step / state.max_steps
         forward = functools.partial(self._taught, model, model.forward)

@@ -168,9 +168,7 @@ def recover_checkpoint(
         quantization = job.settings.quantization
         start = Start.of(job.weights, pruned, job.layouts, quantization, job.types, job.tables())
         objective = Objective(dense, inputs.pooling)
-        with studying(
-            job.weights, start, objective, team, arrangement, quantize_inputs, source.repeats
-        ) as student:
+        with studying(job.weights, start, objective, team, arrangement, quantize_inputs) as student:
             recovery = Recovery(student, source, spending, team, folder)
             curve = recovery.run(watcher)
             results = {name: tensor for name, tensor in recovery.results() if team.is_first}

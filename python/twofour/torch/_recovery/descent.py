@@ -1,43 +1,28 @@
 """Adam on the shadows, with each weight's step in proportion to what it does to the output."""
 
+import contextlib
 import math
-import statistics
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
 
 import torch
 
 from twofour.torch._recovery.shadow import Shadow
+from twofour.torch._recovery.spectrum import level
 
 _BETAS = 0.8, 0.95
-# Of a row's typical weight, once all inputs have the same scale.
-_HIGHEST_RATE = 0.011
-# A shorter run could not make up for that rate's noise.
-_ENOUGH_STEPS, _ENOUGH_TOKENS = 100, 0.01  # the tokens are for each weight
-_NARROW = 384  # inputs; the errors of a wider layer's steps add up further
-_MANY_STEPS = 1000  # more of them need not be as long
 _WARM_UP = 0.03  # of the run
 _AVERAGED = 0.05  # of the run
 _VECTOR_RATE = 0.1  # of the rate, for norms and biases
 _SMALLEST_VECTOR = 0.01  # so that biases of zero move too
 
 
-class Plan(NamedTuple):
-    batches: int  # in a step, over all processes
-    rate: float
-
-    @classmethod
-    def of(cls, batches: float, tokens: float, shadows: Iterable[Shadow]) -> "Plan":
-        """For a run of so many. A longer one takes both more steps and more batches in each."""
-        shapes = [s.form.layout.stored_shape for s in shadows if s.form.layout]
-        in_a_step = max(2, round(math.sqrt(batches) / 16))
-        steps, weights = batches / in_a_step, sum(map(math.prod, shapes))
-        limits = (
-            min(tokens / weights / _ENOUGH_TOKENS, steps / _ENOUGH_STEPS),
-            _NARROW / statistics.median(shape[-1] for shape in shapes),
-            _MANY_STEPS / steps,
-        )
-        return cls(in_a_step, _HIGHEST_RATE * math.sqrt(math.prod(min(1, x) for x in limits)))
+def _take_gradient(shadow: Shadow, step: int) -> torch.Tensor:
+    parameter = shadow.parameter
+    missed = parameter.grad is None  # as an expert may be
+    gradient = shadow.rows.of(torch.zeros_like(parameter) if missed else parameter.grad)
+    parameter.grad = None
+    shadow.observe(gradient, step)
+    return gradient
 
 
 class Descent:
@@ -62,21 +47,41 @@ class Descent:
             units.copy_((shadow.weights * sizes).abs().sum(2, keepdim=True) / kept)
         return units / sizes
 
-    def step(self, step: int, plan: Plan, start: float, end: float) -> None:
+    @contextlib.contextmanager
+    def trial(self) -> Iterator[Callable[[float], None]]:
+        """Uses up the parameters' gradients. Gives what shows the model its layers after a first
+        step of some rate, unrounded, and leaves no trace."""
+        layers = {}
+        for name, shadow in self.shadows.items():
+            gradient = _take_gradient(shadow, 0)
+            if shadow.form.layout:
+                layers[shadow] = change = self._moments[name][0]  # which is not yet in use
+                level(torch.sign(gradient, out=change), shadow.rows)
+                change.mul_(self._step_sizes(name, 0)).mul_(shadow.weights != 0)
+
+        def show(rate: float) -> None:
+            for shadow, change in layers.items():
+                shadow.show(shadow.visible().sub(change, alpha=rate))
+
+        yield show
+        for shadow, change in layers.items():
+            change.zero_()
+            shadow.show()
+
+    def step(self, step: int, peak_rate: float, start: float, end: float) -> None:
         """Uses up the parameters' gradients. It spans the run's shares `start` to `end`."""
-        rate = plan.rate * min(end / _WARM_UP, 1) * (1 - start)
+        rate = peak_rate * min(end / _WARM_UP, 1) * (1 - start)
         corrections = [1 - beta ** (step + 1) for beta in _BETAS]
         for name, shadow in self.shadows.items():
-            parameter, (mean, square) = shadow.parameter, self._moments[name]
-            missed = parameter.grad is None  # as an expert may be
-            gradient = shadow.rows.of(torch.zeros_like(parameter) if missed else parameter.grad)
-            parameter.grad = None
-            shadow.observe(gradient, step)
+            gradient, (mean, square) = _take_gradient(shadow, step), self._moments[name]
             mean.lerp_(gradient, 1 - _BETAS[0])
             square.mul_(_BETAS[1]).addcmul_(gradient, gradient, value=1 - _BETAS[1])
-            shadow.weights.addcdiv_(
-                self._step_sizes(name, step).mul_(mean),
-                square.sqrt().add_(1e-20),
+            change = mean / square.sqrt().add_(1e-20)
+            if shadow.form.layout:
+                level(change, shadow.rows)
+            shadow.weights.addcmul_(
+                self._step_sizes(name, step),
+                change,
                 value=-rate * math.sqrt(corrections[1]) / corrections[0],
             )
             shadow.settle(step, start)

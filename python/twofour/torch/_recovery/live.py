@@ -75,7 +75,7 @@ def _corpus(batches: Iterable[Any], held_out: Iterable[Any] | None) -> Corpus:
         for batch in itertools.chain(first, unseen, () if rest is batches else later):
             yield functools.partial(lambda made: made, batch)
 
-    return Corpus(first[:_CALIBRATION_BATCHES], checks, [], stream, rest is not batches)
+    return Corpus(first[:_CALIBRATION_BATCHES], checks, [], stream)
 
 
 def _own_text(
@@ -195,9 +195,7 @@ def recover(
         named = {name: tables[t] for name, t in own.originals.items() if t in tables}
         start = Start.of(weights, pruned, layouts, quantization, types, named)
         objective = Objective(dense, pooling)
-        with studying(
-            weights, start, objective, team, arrangement, quantize_inputs, corpus.repeats
-        ) as student:
+        with studying(weights, start, objective, team, arrangement, quantize_inputs) as student:
             recovery = Recovery(student, corpus, spending, team, kept and kept / data_digest)
             recovery.run(watcher)
             results.add(dict(recovery.results()))

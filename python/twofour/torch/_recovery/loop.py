@@ -16,14 +16,16 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from twofour._base.text import duration
-from twofour.torch._data.corpus import Corpus
+from twofour.torch._data.corpus import Corpus, Stream
 from twofour.torch._recovery.budget import Budget
 from twofour.torch._recovery.curve import Check
-from twofour.torch._recovery.descent import Descent, Plan
+from twofour.torch._recovery.descent import Descent
+from twofour.torch._recovery.plan import TRIAL_BATCHES, Plan, reach
 from twofour.torch._recovery.snapshots import Snapshots
 from twofour.torch._recovery.student import Student
 from twofour.torch._recovery.team import Team
 from twofour.torch._running.arithmetic import small_operations
+from twofour.torch._running.heap import keeping_freed_memory
 from twofour.torch._running.weights import Progress
 from twofour.torch._warnings import warn
 
@@ -120,6 +122,29 @@ class Recovery:
             total += self._student.loss(batch) * size_of(batch) * (index < len(checks))
         return team.sums(total)[0] / sum(map(size_of, checks))
 
+    def _learn(self, stream: Stream, batches: int, done: float) -> tuple[int, int] | None:
+        """Leaves the gradients of at least so many batches. Gives how many it took, and the size of
+        this process's; or none, if the data has run out."""
+        team, count = self._team, 0
+        wanted = -(-batches // team.size) * team.size
+        if len(makers := list(itertools.islice(stream, wanted))) < wanted:
+            return None
+        for index in range(team.rank, wanted, team.size):
+            count += (size := size_of(batch := makers[index]()))
+            # The processes' gradients are averaged, and Adam does not mind their common scale.
+            self._student.learn(batch, size * team.size, done, index + team.size >= wanted)
+        return wanted, count
+
+    def _reach(self, loss: float, stream: Stream) -> float:
+        self._learn(stream, TRIAL_BATCHES, 0.0)
+        with self._descent.trial() as show:
+
+            def loss_after(rate: float) -> float:
+                show(rate)
+                return self._held_out_loss()
+
+            return reach(loss, loss_after)
+
     def _begin(self) -> _Position:
         start = self.clock()
         if not math.isfinite(loss := self._held_out_loss()):
@@ -128,9 +153,12 @@ class Recovery:
         count, stream = self._budget.amount, self._corpus.stream()
         if self._budget.is_time:
             count *= sum(map(size_of, self._corpus.checks)) / (_TRAINING_COST * seconds)
-        sizes = [size_of(make()) for make in itertools.islice(stream, 8)]
+        first = list(itertools.islice(stream, 8))
+        batches = count / max(size_of(make()) for make in first)
         tokens = count * (1 if _is_text(self._corpus.checks[0]) else _TOKENS_IN_A_SAMPLE)
-        plan = Plan.of(count / max(sizes), tokens, self._student.shadows.values())
+        weights = sum(s.parameter.numel() for s in self._student.shadows.values() if s.form.layout)
+        plan = Plan.of(batches, tokens / weights, self._reach(loss, itertools.cycle(first)))
+        seconds = self._team.sums(self.clock() - start)[0] / self._team.size
         return _Position(plan, [Check(0, 0.0, loss)], seconds=seconds)
 
     def _resume(self) -> _Position | None:
@@ -141,22 +169,18 @@ class Recovery:
         curve = [Check(**check) for check in saved.pop("curve")]
         return _Position(Plan(*saved.pop("plan")), curve, **saved)
 
-    def _step(self, at: _Position, stream: Iterator[Callable[[], Any]], start: float) -> bool:
+    def _step(self, at: _Position, stream: Stream, start: float) -> bool:
         """False, and no step, if the data has run out."""
-        team = self._team
-        wanted = -(-at.plan.batches // team.size) * team.size
-        if len(makers := list(itertools.islice(stream, wanted))) < wanted:
+        team, done = self._team, self._budget.spent(at.count, at.seconds)
+        if not (learnt := self._learn(stream, at.plan.batches, done)):
             return False
-        done, count = self._budget.spent(at.count, at.seconds), 0
-        for index in range(team.rank, wanted, team.size):
-            count += (size := size_of(batch := makers[index]()))
-            # The processes' gradients are averaged, and Adam does not mind their common scale.
-            is_last = index + team.size >= wanted
-            self._student.learn(batch, size * team.size, done, is_last)
+        taken, count = learnt
         total, seconds = team.sums(count, (self.clock() - start) / team.size)
-        at.count, at.batches, at.seconds = at.count + int(total), at.batches + wanted, seconds
+        at.count, at.batches, at.seconds = at.count + int(total), at.batches + taken, seconds
         with small_operations():
-            self._descent.step(at.step, at.plan, done, self._budget.spent(at.count, at.seconds))
+            self._descent.step(
+                at.step, at.plan.rate, done, self._budget.spent(at.count, at.seconds)
+            )
         at.step += 1
         return True
 
@@ -211,7 +235,7 @@ class Recovery:
             watcher.announce(f"resuming recovery, after {duration(at.seconds)} of it")
         at = at or self._begin()
         watcher.on_check(at.curve)
-        with _noting_ctrl_c() as pressed:
+        with _noting_ctrl_c() as pressed, keeping_freed_memory():
             self._train(at, watcher, pressed)
         for name, shadow in self._student.shadows.items():
             shadow.show(self._best[name])

@@ -3,7 +3,10 @@
 from typing import Any
 
 import torch
-from torch.nn import functional
+from torch.autograd.function import once_differentiable
+
+_CACHED_LOGITS, _DEVICE_LOGITS = 2**18, 2**26  # at a time
+_LEAST_LOG = torch.finfo(torch.float32).min
 
 
 def _mean_over_positions(values: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
@@ -12,14 +15,44 @@ def _mean_over_positions(values: torch.Tensor, mask: torch.Tensor | None) -> tor
     return values.masked_fill(mask == 0, 0.0).sum() / mask.count_nonzero().clamp(min=1)
 
 
+class _Divergences(torch.autograd.Function):
+    """Of each row. A language model's logits are its largest tensor by far, and autograd would make
+    a dozen more of that size. The gradient is just the difference of the two distributions."""
+
+    @staticmethod
+    def forward(ctx: Any, ours: torch.Tensor, theirs: torch.Tensor, temperature: float) -> Any:
+        def logs(logits: torch.Tensor) -> torch.Tensor:  # finite, so that no chance counts as zero
+            return (logits.float() / temperature).log_softmax(1).clamp_(min=_LEAST_LOG)
+
+        divergences, gradient = (
+            ours.new_empty(len(ours), dtype=torch.float32),
+            ours.new_empty(ours.shape),
+        )
+        rows = max(1, (_CACHED_LOGITS if ours.is_cpu else _DEVICE_LOGITS) // ours.shape[1])
+        for start in range(0, len(ours), rows):
+            part = slice(start, start + rows)
+            given, wanted = logs(ours[part]), logs(theirs[part])
+            chances = wanted.exp()
+            divergences[part] = wanted.sub_(given).mul_(chances).sum(1)
+            gradient[part] = given.exp_().sub_(chances)
+        ctx.save_for_backward(gradient)
+        ctx.temperature = temperature
+        return temperature**2 * divergences
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, weights: torch.Tensor) -> Any:
+        [gradient] = ctx.saved_tensors
+        return gradient * (ctx.temperature * weights[:, None]).to(gradient.dtype), None, None
+
+
 def divergence(
     ours: torch.Tensor, theirs: torch.Tensor, temperature: float, mask: torch.Tensor | None = None
 ) -> torch.Tensor:
     """Kullback and Leibler's, of logits along the last axis."""
-    wanted = (theirs.detach().float() / temperature).softmax(-1)
-    given = (ours.float() / temperature).log_softmax(-1).masked_fill(wanted == 0, 0.0)
-    divergences = functional.kl_div(given, wanted, reduction="none").sum(-1)
-    return temperature**2 * _mean_over_positions(divergences, mask)
+    rows = (logits.reshape(-1, ours.shape[-1]) for logits in (ours, theirs.detach()))
+    divergences = _Divergences.apply(*rows, temperature)
+    return _mean_over_positions(divergences.view(ours.shape[:-1]), mask)
 
 
 def distillation_loss(

@@ -24,10 +24,8 @@ _SOFTENED = 2.0  # a classifier is so sure that, at temperature 1, most inputs w
 # The blocks' outputs tell each layer far more than the model's does, but bind it to the dense
 # model's way of getting there. So they count less and less, until this share of the run.
 _STATES_END, _STATES_WEIGHT = 0.8, 10
-
-
-def state_weight(done: float) -> float:
-    return _STATES_WEIGHT * max(0.0, 1 - done / _STATES_END)
+# A few numbers for a whole sample tell so little that the blocks' outputs count to the end.
+_TERSE_TASKS, _TERSE_STATES_WEIGHT = (Task.CLASSIFY, Task.RANK), 30
 
 
 @contextlib.contextmanager
@@ -117,9 +115,15 @@ class Objective:
 
     def __init__(self, dense: Any, pooling: str) -> None:
         config = dense.config if is_transformers_model(dense) else None
-        self._loss, self.pooling = _LOSSES[config and task_of(dense)], pooling
+        self._task = config and task_of(dense)
+        self._loss, self.pooling = _LOSSES[self._task], pooling
         self._has_decoder = getattr(config, "is_encoder_decoder", False)
         self.is_multi_label = getattr(config, "problem_type", "") == "multi_label_classification"
+
+    def state_weight(self, done: float) -> float:
+        if self._task in _TERSE_TASKS:
+            return _TERSE_STATES_WEIGHT
+        return _STATES_WEIGHT * max(0.0, 1 - done / _STATES_END)
 
     def _mask(self, batch: Any, is_decoders: bool) -> Mask:
         name = "decoder_attention_mask" if is_decoders and self._has_decoder else "attention_mask"

@@ -19,7 +19,7 @@ class Rows:
     def __init__(self, parameter: Any, layout: Layout | None) -> None:
         self._axes = layout.axes if layout else (0,)
         self._mesh = getattr(parameter, "device_mesh", None)
-        self._shape = tuple(parameter.shape)
+        self._shape: tuple[int, ...] = tuple(parameter.shape)
         self._own_shape = self._local(parameter).permute(self._axes).shape
         self._cut = int(parameter.ndim != 3)  # the axis of a part along which the others lie
 
@@ -72,12 +72,19 @@ class Rows:
         start = min(share * self._mesh.get_local_rank(self._mesh.ndim - 1), whole.shape[self._cut])
         return whole.narrow(self._cut, start, self._own_shape[0]).contiguous()
 
-    def column_sums(self, part: torch.Tensor) -> torch.Tensor:
-        """Over each matrix's rows, those of the other processes too."""
-        sums = part.sum(1, keepdim=True)
+    @property
+    def outputs(self) -> int:
+        """Of each matrix, over all processes."""
+        return self._shape[self._axes[1 - self._cut]]
+
+    def summed(self, sums: torch.Tensor) -> torch.Tensor:
+        """Adds the other processes' sums over each matrix's rows to those of this one."""
         if self._mesh is not None and self._cut:
             distributed.all_reduce(sums, group=self._mesh.get_group(self._mesh.ndim - 1))
         return sums
+
+    def column_sums(self, part: torch.Tensor) -> torch.Tensor:
+        return self.summed(part.sum(1, keepdim=True))
 
     def whole_columns(self, sums: torch.Tensor) -> Any:
         """As `whole`, for what `column_sums` gives."""

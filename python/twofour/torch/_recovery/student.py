@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from twofour.torch._recovery.inputs import rounding_inputs
 from twofour.torch._recovery.memory import Arrangement
-from twofour.torch._recovery.objective import Objective, recording, state_weight
+from twofour.torch._recovery.objective import Objective, recording
 from twofour.torch._recovery.shadow import Form, Shadow
 from twofour.torch._recovery.start import Start
 from twofour.torch._recovery.teacher import Teacher
@@ -20,7 +20,6 @@ from twofour.torch._running.arithmetic import fastest_type, products_in, small_o
 from twofour.torch._running.blocks import call, find_blocks
 from twofour.torch._running.weights import Weights, evaluating, replaced_forward
 
-_CACHED = 1 / 3  # of the memory that is left, for the teacher's results
 # Of the run. Rounding the inputs is a quarter of a step's time, and its error is small beside
 # that of pruning.
 _ROUNDS_FROM = 0.9
@@ -58,7 +57,7 @@ class Student:
         rounding: Sequence[str] = (),
     ) -> None:
         self.model, self.teacher, self._team, self._rounding = model, teacher, team, rounding
-        self._dtype = fastest_type(team.device)
+        self._objective, self._dtype = objective, fastest_type(team.device)
         self.shadows = {name: Shadow(model.get_parameter(name), f) for name, f in forms.items()}
         self._loss: Any = _Loss(model, objective, team.device)
         self._trained: Any = self._loss if has_shards(model) else team.replicated(self._loss)
@@ -84,13 +83,14 @@ class Student:
 
     def learn(self, batch: Any, weight: float, done: float, is_last: bool) -> None:
         """Adds to the gradients. With the last batch of a step, the processes pool theirs."""
+        of_states = self._objective.state_weight(done)
         waits = not is_last and self._trained is not self._loss
         with (
             self._trained.no_sync() if waits else contextlib.nullcontext(),
             self._running(done >= _ROUNDS_FROM),
             torch.enable_grad(),
         ):
-            (weight * self._run(self._trained, batch, state_weight(done))).backward()  # type: ignore[no-untyped-call]
+            (weight * self._run(self._trained, batch, of_states)).backward()  # type: ignore[no-untyped-call]
 
 
 @contextlib.contextmanager
@@ -101,11 +101,8 @@ def studying(
     team: Team,
     arrangement: Arrangement,
     quantize_inputs: bool,
-    repeats: bool,
 ) -> Iterator[Student]:
-    # A sharded model has to run in all processes or in none.
-    room = _CACHED * (team.memory - arrangement.nbytes) * (repeats and not arrangement.is_sharded)
-    teacher = Teacher.of(dense.model, team, arrangement.is_sharded, int(room))
+    teacher = Teacher.of(dense.model, team, arrangement.is_sharded)
     forms = start.forms
     model = dense.independent(start.tensors, forms, team.shard if arrangement.is_sharded else None)
     layers = [name for name, form in forms.items() if form.layout and quantize_inputs]
