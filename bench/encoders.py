@@ -34,6 +34,7 @@ from twofour.torch._export.encoder import Encoder
 from twofour.torch._export.onnx import arrays, dense_graph, open_encoder
 
 THREADS = 2
+DENSE_GRAPHS = 8  # that write_dense makes
 CASES = {
     "int8": ((1, 16), (1, 64), (1, 256), (8, 32), (8, 128), (32, 128)),
     "f32": ((1, 16), (8, 128)),
@@ -163,7 +164,7 @@ def main() -> None:
     options.dense = without_vocabulary_head(options.dense, options.output / "encoder")
     encoder = open_encoder(open_source(options.dense))
     write_ours(options.dense, options.checkpoint, options.output)
-    if len(list(options.output.glob("dense-*"))) < 8:
+    if len(list(options.output.glob("dense-*"))) < DENSE_GRAPHS:
         write_dense(options.dense, encoder, options.output)
     if importlib.util.find_spec("nncf"):
         openvino_int8(encoder, options.output)

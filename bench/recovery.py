@@ -90,19 +90,18 @@ class Row(NamedTuple):
 
 ROWS = {
     "gpt2": Row(GPT2, wikitext, "100min", perplexity),
+    "gpt2-short": Row(GPT2, wikitext, "20min", perplexity),
     "gpt2-no-data": Row(GPT2, None, "100min", perplexity),
     "smollm2": Row(SMOLLM, wikitext, "100min", perplexity),
     "smollm2-no-data": Row(SMOLLM, None, "100min", perplexity),
-    "minilm": Row(MINILM, sentences, "110min", vectors, INT8),
-    "sst2": Row(CLASSIFIER, phrases, "20min", accuracy, INT8),
-    "resnet": Row("microsoft/resnet-50", pictures, "110min", agreement),
+    "minilm": Row(MINILM, sentences, "105min", vectors, INT8),
+    "minilm-short": Row(MINILM, sentences, "12min", vectors, INT8),
+    "sst2": Row(CLASSIFIER, phrases, "18min", accuracy, INT8),
+    "resnet": Row("microsoft/resnet-50", pictures, "30min", agreement),
 }
-RIVALS = {
-    f"{row}-half-{cut}": (row, cut) for row in ("minilm", "gpt2") for cut in ("width", "depth")
-}
-
-# Times a 2:4 model's rate: the better of 1 and 2.5, on MiniLM's held-out data after 100k tokens.
-RIVAL_RATES = {"width": 1, "depth": 2.5}
+# The rate of each, over a 2:4 model's: the better of 1 and 2.5, on MiniLM's held-out data.
+CUTS = {"width": 1, "depth": 2.5}
+RIVALS = {f"{row}-half-{cut}": (row, cut) for row in ("minilm-short", "gpt2-short") for cut in CUTS}
 
 
 def _last_check(report: Figures) -> Figures:
@@ -129,7 +128,7 @@ def train_rival(name: str, options: Options) -> Figures:
         row.data(options),
         f"{ours['cpu_seconds']:.0f}s",
         "--rate",
-        RIVAL_RATES[cut],
+        CUTS[cut],
     )
     program = (Path(__file__).with_name("_rivals.py"),)
     report, cost = run(*arguments, "-o", options.output / name, program=program)

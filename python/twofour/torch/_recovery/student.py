@@ -16,7 +16,12 @@ from twofour.torch._recovery.shadow import Form, Shadow
 from twofour.torch._recovery.start import Start
 from twofour.torch._recovery.teacher import Teacher
 from twofour.torch._recovery.team import Team, has_shards
-from twofour.torch._running.arithmetic import fastest_type, products_in, small_operations
+from twofour.torch._running.arithmetic import (
+    attention_for,
+    fastest_type,
+    products_in,
+    small_operations,
+)
 from twofour.torch._running.blocks import call, find_blocks
 from twofour.torch._running.weights import Weights, evaluating, replaced_forward
 
@@ -63,10 +68,11 @@ class Student:
         self._trained: Any = self._loss if has_shards(model) else team.replicated(self._loss)
 
     @contextlib.contextmanager
-    def _running(self, rounds: bool) -> Iterator[None]:
+    def _running(self, batch: Any, rounds: bool) -> Iterator[None]:
         """Around the backward pass too, which may run a block again."""
         with (
             rounding_inputs(self.model, self._rounding if rounds else ()),
+            attention_for(batch, self._dtype, self._team.device),
             contextlib.nullcontext() if self._dtype is torch.float32 else small_operations(),
         ):
             yield
@@ -78,7 +84,7 @@ class Student:
             return loss(lambda: lesson, of_states)  # type: ignore[no-any-return]
 
     def loss(self, batch: Any) -> float:
-        with self._running(True):
+        with self._running(batch, True):
             return self._run(self._loss, batch, 0.0).item()
 
     def learn(self, batch: Any, weight: float, done: float, is_last: bool) -> None:
@@ -87,7 +93,7 @@ class Student:
         waits = not is_last and self._trained is not self._loss
         with (
             self._trained.no_sync() if waits else contextlib.nullcontext(),
-            self._running(done >= _ROUNDS_FROM),
+            self._running(batch, done >= _ROUNDS_FROM),
             torch.enable_grad(),
         ):
             (weight * self._run(self._trained, batch, of_states)).backward()  # type: ignore[no-untyped-call]

@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from twofour._base.text import cause
@@ -13,6 +15,7 @@ from twofour._base.timing import interleave
 aten = torch.ops.aten
 # Below this many multiply-adds, preparing a oneDNN product costs more than it saves.
 _SMALL_PRODUCT = 2**24
+_SHORT_TEXT = 100  # tokens
 
 
 def find_device(name: str | torch.device) -> torch.device:
@@ -41,6 +44,16 @@ def products_in(dtype: torch.dtype, device: torch.device) -> Any:
     if dtype is torch.float32:
         return contextlib.nullcontext()
     return torch.autocast(device.type, dtype)
+
+
+def attention_for(batch: Any, dtype: torch.dtype, device: torch.device) -> Any:
+    """In bfloat16, the backward pass of a CPU's fused attention calls oneDNN for each head of each
+    text. For sentences that takes two to five times as long as plain products over all of them."""
+    ids = batch.get("input_ids") if isinstance(batch, Mapping) else None
+    is_short = ids is not None and ids.shape[-1] <= _SHORT_TEXT
+    if is_short and device.type == "cpu" and dtype is torch.bfloat16:
+        return sdpa_kernel(SDPBackend.MATH)
+    return contextlib.nullcontext()
 
 
 @functools.cache
