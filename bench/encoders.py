@@ -10,7 +10,6 @@ so a second run only measures.
 import argparse
 import functools
 import importlib.util
-import itertools
 import shutil
 import subprocess
 import sys
@@ -19,22 +18,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx_ir as ir
 import torch
 import transformers
-from onnxruntime.transformers import optimizer
 
 import twofour
 from twofour._base.timing import Timing
 from twofour._hosts.onnx import dense_int8, files
-from twofour._hosts.onnx.sessions import largest_error, open_session, take_turns
+from twofour._hosts.onnx.sessions import largest_error, open_peers, open_session, take_turns
 from twofour.checkpoint._convert import beside_side_files
 from twofour.checkpoint._source import open_source
 from twofour.torch._export.encoder import Encoder
 from twofour.torch._export.onnx import arrays, dense_graph, open_encoder
 
 THREADS = 2
-DENSE_GRAPHS = 8  # that write_dense makes
+DENSE_GRAPHS = 4  # that write_dense makes
 CASES = {
     "int8": ((1, 16), (1, 64), (1, 256), (8, 32), (8, 128), (32, 128)),
     "f32": ((1, 16), (8, 128)),
@@ -63,19 +60,22 @@ def without_vocabulary_head(name: str, folder: Path) -> str:
 
 
 def write_dense(name: str, encoder: Encoder, folder: Path) -> None:
-    """With each of the runtime's two attentions, with and without the fusions that we leave out."""
-    plain = dense_graph(encoder)
-    with files.without_logging():
-        fused = ir.from_proto(optimizer.optimize_model(ir.to_proto(plain), opt_level=0).model)
-    for (norms, graph), together in itertools.product(
-        {"plain": plain, "skip": fused}.items(), (0, 1)
-    ):
-        model = dense_int8.with_layers_in_attention(graph) if together else graph
-        variant = f"{norms}-{'together' if together else 'apart'}"
+    """With each of the runtime's two attentions."""
+    apart = dense_graph(encoder)
+    graphs = {"apart": apart, "together": dense_int8.with_layers_in_attention(apart)}
+    for variant, model in graphs.items():
         for kind, write in (("f32", files.write), ("int8", dense_int8.write_int8)):
             if not (target := folder / f"dense-{kind}-{variant}").exists():
                 with beside_side_files(open_source(name), target, 0) as stage:
                     write(model, stage / files.MODEL)
+
+
+def dense_sessions(kind: str, folder: Path) -> dict[str, Any]:
+    return {
+        f"{one.name}, {norms}": session
+        for one in sorted(folder.glob(f"dense-{kind}-*"))
+        for norms, session in open_peers(one / files.MODEL, THREADS).items()
+    }
 
 
 def openvino_int8(encoder: Encoder, folder: Path) -> Callable[[dict[str, Any]], Any]:
@@ -121,14 +121,12 @@ def shown(timing: Timing) -> str:
 
 def compare(kind: str, encoder: Encoder, options: argparse.Namespace) -> None:
     folder = options.output
-    peers = sorted(folder.glob(f"dense-{kind}-*"))
-    sessions = {
-        one.name: open_session(one / files.MODEL, THREADS) for one in (folder / kind, *peers)
-    }
+    peers = dense_sessions(kind, folder)
+    sessions = {kind: open_session(folder / kind / files.MODEL, THREADS), **peers}
     runs = {name: functools.partial(one.run, None) for name, one in sessions.items()}
     probe = encoder.example(2, 40, pads=True)
     expected = list(arrays(encoder.results(probe)).values())
-    errors = {one.name: largest_error(sessions[one.name], arrays(probe), expected) for one in peers}
+    errors = {name: largest_error(one, arrays(probe), expected) for name, one in peers.items()}
     print(f"\n{kind}: the peers are at most {max(errors.values()):.1%} from PyTorch")
     if kind == "int8" and importlib.util.find_spec("nncf"):
         runs["OpenVINO"] = openvino_int8(encoder, folder)
@@ -173,7 +171,7 @@ def main() -> None:
         # Only now, since a page that two processes map is not given back.
         least = min(map(resident_megabytes, options.output.glob(f"dense-{kind}-*")), key=int)
         print(f"| resident MB | {resident_megabytes(options.output / kind)} | {least} | | | |")
-    for name in ("int8", "dense-int8-plain-together") if options.pairs else ():
+    for name in ("int8", "dense-int8-together") if options.pairs else ():
         score = twofour.torch.evaluate(
             options.output / name, pairs=options.pairs, reference=options.dense
         )

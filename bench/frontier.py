@@ -56,9 +56,7 @@ def embedders(row: str, options: argparse.Namespace) -> Iterator[Way]:
     dense, tokenizer = open_encoder(source), transformers.AutoTokenizer.from_pretrained(MINILM)
     query = arrays(dense.example(1, QUERY_TOKENS))
 
-    def way(title: str, folder: Path) -> Way:
-        session = open_session(folder / files.MODEL, encoders.THREADS)
-
+    def way(title: str, session: Any) -> Way:
         def model(ids: torch.Tensor) -> list[torch.Tensor]:
             tensors = ids, torch.ones_like(ids), torch.zeros_like(ids)
             inputs = arrays(dict(zip(dense.input_names, tensors, strict=True)))
@@ -76,12 +74,13 @@ def embedders(row: str, options: argparse.Namespace) -> Iterator[Way]:
             model.set_attn_implementation("eager")
             encoders.write_dense(MINILM, Encoder(model, source.folder), graphs / title)
         for kind in ("f32", "int8"):
-            yield from (way(f"{title} {kind}", f) for f in (graphs / title).glob(f"dense-{kind}-*"))
+            sessions = encoders.dense_sessions(kind, graphs / title).values()
+            yield from (way(f"{title} {kind}", session) for session in sessions)
     for title, name in (("2:4 int8", row), ("2:4 int8, long run", "minilm")):
         if (options.output / f"{name}.json").exists():
             if not (graphs / name).exists():
                 twofour.torch.export_onnx(options.output / name, graphs / name, measure=False)
-            yield way(title, graphs / name)
+            yield way(title, open_session(graphs / name / files.MODEL, encoders.THREADS))
 
 
 def language_models(row: str, options: argparse.Namespace) -> Iterator[Way]:
@@ -148,7 +147,7 @@ def draw(axes: Any, row: str, options: argparse.Namespace) -> None:
         axes.plot(*point, "o", color=_COLOURS[title.split()[0]])
         axes.annotate(title, point, (5, 4), textcoords="offset points", fontsize=8)
     axes.set(title=panel.title, xlabel="speed over dense f32", ylabel=panel.quality_label)
-    axes.margins(0.2, 0.12)
+    axes.margins(0.25, 0.12)
     axes.grid(alpha=0.3)
 
 

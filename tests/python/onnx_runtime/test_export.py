@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import sentence_transformers as library
 import torch
@@ -12,7 +13,10 @@ import torch
 import tiny
 import twofour
 from twofour import checkpoint
+from twofour._hosts.onnx import dense_int8, sessions
+from twofour.checkpoint._source import open_source
 from twofour.torch import SparseLinear, export_onnx
+from twofour.torch._export.onnx import dense_graph, open_encoder
 
 IDS = torch.tensor([[5, 17, 3, 42, 8, 11, 60, 9, 9], [4, 2, 3, 4, 5, 1, 1, 1, 1]])
 
@@ -30,7 +34,8 @@ def saved(name, folder, **settings):
 
 
 def kinds_of_node(folder):
-    return collections.Counter(node.op_type for node in onnx.load(folder / "model.onnx").graph.node)
+    graph = onnx.load(folder / "model.onnx", load_external_data=False).graph
+    return collections.Counter(node.op_type for node in graph.node)
 
 
 @pytest.mark.parametrize(
@@ -143,3 +148,20 @@ def test_refusals(gpt2, tmp_path, command):
             words in command("export", model, "-o", tmp_path / "out", "--format", "onnx", *more)[0]
         )
     assert not (tmp_path / "out").exists()
+
+
+def test_the_peer_runs_with_and_without_fused_norms(tmp_path, monkeypatch):
+    dense = dense_graph(open_encoder(open_source(saved("BertModel", tmp_path / "in"))))
+    usual, loaded = onnxruntime.SessionOptions, []
+
+    def keeping_the_graph():
+        loaded.append(tmp_path / str(len(loaded)))
+        loaded[-1].mkdir()
+        options = usual()
+        options.optimized_model_filepath = str(loaded[-1] / "model.onnx")
+        return options
+
+    monkeypatch.setattr(onnxruntime, "SessionOptions", keeping_the_graph)
+    for path in dense_int8.write_both(dense, tmp_path):
+        sessions.open_peers(path, 1)
+    assert ["SkipLayerNormalization" in kinds_of_node(one) for one in loaded] == [True, False] * 2

@@ -26,15 +26,24 @@ _SAME = 1e-3  # an error that only the order of float32 sums can make stays far 
 _REST_SECONDS, _TURN_SECONDS = 0.06, 0.1
 
 
-def open_session(path: Path, threads: int = 0) -> Any:
-    """0 threads leaves their number to the runtime."""
+def open_session(path: Path, threads: int = 0, without: Sequence[str] = ()) -> Any:
+    """0 threads leaves their number to the runtime. `without` names optimizers to turn off."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, _FATAL_ONLY
     options.register_custom_ops_library(plugin("onnxruntime"))
     try:
-        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(
+            path, options, ["CPUExecutionProvider"], disabled_optimizers=list(without)
+        )
     except RUNTIME_ERRORS as error:
         raise ValueError(f"ONNX Runtime cannot open {path.name}: {cause(error)}") from None
+
+
+def open_peers(path: Path, threads: int) -> dict[str, Any]:
+    """A dense file with and without the fused norms, which the runtime makes as it loads one. They
+    can take a third of a query's time, and their cost is no gain of 2:4."""
+    norms = {"fused norms": (), "plain norms": ("SkipLayerNormFusion",)}
+    return {name: open_session(path, threads, without) for name, without in norms.items()}
 
 
 def largest_error(session: Any, inputs: Mapping[str, Array], expected: Sequence[Any]) -> float:

@@ -18,7 +18,13 @@ from twofour._base.table import Table
 from twofour._base.timing import Timing
 from twofour._hosts.onnx import dense_int8, files
 from twofour._hosts.onnx.layers import round_inputs, use_sparse_layers
-from twofour._hosts.onnx.sessions import check_outputs, largest_error, open_session, take_turns
+from twofour._hosts.onnx.sessions import (
+    check_outputs,
+    largest_error,
+    open_peers,
+    open_session,
+    take_turns,
+)
 from twofour._hosts.onnx.tables import use_int8_tables
 from twofour._matrix import SparseMatrix
 from twofour.checkpoint._card import add_to_card
@@ -179,8 +185,9 @@ def export_onnx(
             show("timing it beside dense int8", 0.7)
             with tempfile.TemporaryDirectory() as scratch:
                 peers = [
-                    open_session(one, threads)
+                    peer
                     for one in dense_int8.write_both(dense, Path(scratch))
+                    for peer in open_peers(one, threads).values()
                 ]
                 peer_error = min(
                     max(largest_error(one, *probe) for probe in probes) for one in peers
