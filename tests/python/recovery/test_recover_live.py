@@ -68,6 +68,16 @@ def test_a_step_loses_its_large_directions_and_keeps_the_rest(shape):
     torch.testing.assert_close(torch.linalg.svdvals(step), before.minimum(usual), rtol=0.02, atol=0)
 
 
+def test_steps_with_few_live_inputs_are_cut_too():
+    random, shape = torch.Generator().manual_seed(0), (1000, 256, 64)
+    is_live = torch.arange(64) < torch.randint(2, 16, (1000, 1, 1), generator=random)
+    order = torch.rand(1000, 1, 64, generator=random).argsort(2)
+    step = torch.randn(shape, generator=random) * is_live.gather(2, order)
+    usual = torch.linalg.matrix_norm(step) / 8
+    spectrum.level(step, Rows(step, Layout.of(shape, False)))
+    torch.testing.assert_close(torch.linalg.matrix_norm(step, 2), usual, rtol=0.02, atol=0)
+
+
 @pytest.mark.parametrize("slope", [0, -20])
 def test_the_reach_is_where_curvature_doubles_the_loss(slope):
     assert plan.reach(0.5, lambda x: 0.5 + slope * x + 5000 * x * x) == pytest.approx(0.01)

@@ -27,7 +27,9 @@ def level(step: torch.Tensor, rows: Rows) -> None:
     sketch = rows.summed(step.mT @ (step @ _random_directions(inputs, step.device)))
     basis = torch.linalg.qr(sketch).Q  # of the large directions, nearly
     inside = step @ basis
-    squares, turns = torch.linalg.eigh(rows.summed(inside.mT @ inside).nan_to_num(0, 0, 0))
+    # Dead inputs leave eigenvalues so small that, in float32, the solver may not converge.
+    products = rows.summed(inside.mT @ inside).nan_to_num(0, 0, 0).double()
+    squares, turns = (part.float() for part in torch.linalg.eigh(products))
     total = rows.summed(torch.linalg.matrix_norm(step).square())
     usual = total[:, None] / min(rows.outputs, inputs)
     excess = (1 - (usual / squares.clamp(min=1e-30)).sqrt()).clamp(min=0)
