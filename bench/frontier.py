@@ -35,6 +35,7 @@ from twofour.torch._export.onnx import arrays, open_encoder
 from twofour.torch._models.convert import quantized_tables, replace_parameters
 
 QUERY_TOKENS = 16
+CONTEXT = 512  # as in training: past it, the half-width model falls apart
 _COLOURS = {"dense": "tab:gray", "half": "tab:orange", "2:4": "tab:blue"}
 
 
@@ -86,7 +87,7 @@ def embedders(row: str, options: argparse.Namespace) -> Iterator[Way]:
 def language_models(row: str, options: argparse.Namespace) -> Iterator[Way]:
     text = (options.data / "wikitext-2/test.txt").read_text(encoding="utf-8")
     ids = transformers.AutoTokenizer.from_pretrained(GPT2)(text, return_tensors="pt").input_ids
-    windows = ids[0, : 8 * what_to_pick.CONTEXT].view(8, -1)
+    windows = ids[0, : 16 * CONTEXT].view(16, -1)
 
     def way(title: str, model: Any) -> Way:
         return Way(

@@ -1,4 +1,4 @@
-"""Prunes a small embedder from the Hub, and times it in ONNX Runtime beside dense int8."""
+"""Prunes a text classifier from the Hub, and times it in ONNX Runtime beside dense int8."""
 
 import re
 import subprocess
@@ -9,7 +9,7 @@ from pydoc_data.topics import topics
 
 import twofour
 
-MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
 def run(*arguments: str | Path) -> None:
@@ -48,7 +48,9 @@ def main() -> None:
             "1",
         )
         run("export", small, "-o", served, "--format", "onnx")
-    print("\nThis was a minute's pruning. For the README's quality, add --recover and more text.")
+    print(
+        "\nThis was a quick pruning. For the README's quality, add --recover and text like yours."
+    )
 
 
 if __name__ == "__main__":
