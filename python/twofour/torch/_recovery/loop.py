@@ -32,7 +32,7 @@ from twofour.torch._warnings import warn
 SNAPSHOT_SECONDS = 240
 _CHECKS = 10  # in a run, after the one at its start
 _TOKENS_IN_A_SAMPLE = 128  # what an image or a clip is worth
-_SAMPLE_REACH = 0.3  # a step sees only a few of those, so its gradient is mostly noise
+_IMAGES_REACH = 0.3  # a step sees only a few images, so its gradient is mostly noise
 _TRAINING_COST = 2.2  # of a batch, over that of running both models on it
 
 
@@ -156,11 +156,11 @@ class Recovery:
             count *= sum(map(size_of, self._corpus.checks)) / (_TRAINING_COST * seconds)
         first = list(itertools.islice(stream, 8))
         batches = count / max(size_of(make()) for make in first)
-        is_text = _is_text(self._corpus.checks[0])
-        tokens = count * (1 if is_text else _TOKENS_IN_A_SAMPLE)
+        example = self._corpus.checks[0]
+        tokens = count * (1 if _is_text(example) else _TOKENS_IN_A_SAMPLE)
         weights = sum(s.parameter.numel() for s in self._student.shadows.values() if s.form.layout)
-        farthest = self._reach(loss, itertools.cycle(first))
-        plan = Plan.of(batches, tokens / weights, farthest * (1 if is_text else _SAMPLE_REACH))
+        share = _IMAGES_REACH if _main_input(example).ndim == 4 else 1
+        plan = Plan.of(batches, tokens / weights, share * self._reach(loss, itertools.cycle(first)))
         seconds = self._team.sums(self.clock() - start)[0] / self._team.size
         return _Position(plan, [Check(0, 0.0, loss)], seconds=seconds)
 
