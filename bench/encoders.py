@@ -31,7 +31,6 @@ from twofour.torch._export.encoder import Encoder
 from twofour.torch._export.onnx import arrays, dense_graph, open_encoder
 
 THREADS = 2
-DENSE_GRAPHS = 4  # that write_dense makes
 CASES = {
     "int8": ((1, 16), (1, 64), (1, 256), (8, 32), (8, 128), (32, 128)),
     "f32": ((1, 16), (8, 128)),
@@ -61,6 +60,9 @@ def without_vocabulary_head(name: str, folder: Path) -> str:
 
 def write_dense(name: str, encoder: Encoder, folder: Path) -> None:
     """With each of the runtime's two attentions."""
+    if len(list(folder.glob("dense-*"))) == 4:
+        return
+    folder.mkdir(parents=True, exist_ok=True)
     apart = dense_graph(encoder)
     graphs = {"apart": apart, "together": dense_int8.with_layers_in_attention(apart)}
     for variant, model in graphs.items():
@@ -162,8 +164,7 @@ def main() -> None:
     options.dense = without_vocabulary_head(options.dense, options.output / "encoder")
     encoder = open_encoder(open_source(options.dense))
     write_ours(options.dense, options.checkpoint, options.output)
-    if len(list(options.output.glob("dense-*"))) < DENSE_GRAPHS:
-        write_dense(options.dense, encoder, options.output)
+    write_dense(options.dense, encoder, options.output)
     if importlib.util.find_spec("nncf"):
         openvino_int8(encoder, options.output)
     for kind in CASES if options.rounds else ():

@@ -70,10 +70,8 @@ def embedders(row: str, options: argparse.Namespace) -> Iterator[Way]:
         )
 
     for title, model in {"dense": dense.model, **_rivals(row, options.output)}.items():
-        if len(list((graphs / title).glob("dense-*"))) < encoders.DENSE_GRAPHS:
-            (graphs / title).mkdir(parents=True, exist_ok=True)
-            model.set_attn_implementation("eager")
-            encoders.write_dense(MINILM, Encoder(model, source.folder), graphs / title)
+        model.set_attn_implementation("eager")
+        encoders.write_dense(MINILM, Encoder(model, source.folder), graphs / title)
         for kind in ("f32", "int8"):
             sessions = encoders.dense_sessions(kind, graphs / title).values()
             yield from (way(f"{title} {kind}", session) for session in sessions)
@@ -157,7 +155,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--output", "-o", type=Path, required=True)
     parser.add_argument("--plot", type=Path, required=True)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=25)
     options = parser.parse_args()
     warnings.simplefilter("ignore")  # PyTorch's quantized tensors are deprecated
     torch.set_grad_enabled(False)
