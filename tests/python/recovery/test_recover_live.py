@@ -10,7 +10,15 @@ from torch import nn
 import tiny
 import twofour
 from twofour.checkpoint._manifest import Layout
-from twofour.torch import PruningWarning, RecoveryCallback, convert, prune, recover
+from twofour.torch import (
+    PruningWarning,
+    RecoveryCallback,
+    convert,
+    hold_masks,
+    prune,
+    recover,
+    release_masks,
+)
 from twofour.torch._recovery import descent, loop, plan, spectrum
 from twofour.torch._recovery.inputs import rounded
 from twofour.torch._recovery.losses import divergence
@@ -39,6 +47,15 @@ def test_it_beats_pruning_alone_and_trains_only_layers_norms_and_biases():
         is_table = any(word in name for word in ("wte", "wpe", "lm_head"))
         assert torch.equal(tensor, dense.state_dict()[name]) == is_table, name
         assert is_table or tensor.ndim == 1 or twofour.is_sparse(tensor.T), name
+
+
+def test_held_masks_make_no_difference():
+    dense = tiny.model("gpt2")
+    free = release_masks(prune(copy.deepcopy(dense)))
+    held, start = hold_masks(copy.deepcopy(free)), distance(free, dense)
+    for model in (free, held):
+        recover(model, BATCHES, budget="2k", teacher=dense)
+    assert distance(held, dense) == distance(free, dense) < start
 
 
 def test_a_wrong_mask_is_mended():

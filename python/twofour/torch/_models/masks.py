@@ -136,6 +136,12 @@ def hold_masks(
     return model
 
 
+def mask_buffers(model: nn.Module) -> set[torch.Tensor]:
+    """What `hold_masks` has added to a model's own tensors."""
+    held = (getattr(module, HELD_MASKS, {}) for module in model.modules())
+    return {mask.pruned for masks in held for mask in masks.values()}
+
+
 def release_masks(model: ModuleT) -> ModuleT:
     """Lets all weights train again. `convert` needs no such call."""
     for module in model.modules():

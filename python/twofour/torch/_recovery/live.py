@@ -26,7 +26,7 @@ from twofour.torch._layers.linear import set_quantize_inputs
 from twofour.torch._layers.packed import PackedWeight
 from twofour.torch._layers.sparse_weight import SparseWeight
 from twofour.torch._models.convert import quantized_tables
-from twofour.torch._models.masks import is_2_4, release_masks
+from twofour.torch._models.masks import is_2_4, mask_buffers, release_masks
 from twofour.torch._pruning.live import InMemory, check_batches, choose_layers
 from twofour.torch._pruning.pruner import Pruner, Settings
 from twofour.torch._recovery.budget import Budget
@@ -96,8 +96,12 @@ def _take_pruned(
     results: InMemory,
 ) -> dict[str, Layout]:
     """Gives a pruned model's 2:4 layers, and puts any scales for them into `results`."""
-    shapes = ({name: t.shape for name, t in side.originals.items()} for side in (own, dense))
-    if differences := set(next(shapes).items()) ^ set(next(shapes).items()):
+    masks = mask_buffers(own.model)
+    ours, theirs = (
+        {(name, t.shape) for name, t in side.originals.items() if t not in masks}
+        for side in (own, dense)
+    )
+    if differences := ours ^ theirs:
         raise ValueError(f"the teacher is another model: the two differ in {min(differences)[0]}")
     sparse = {}
     for name, layout in layouts.items():
