@@ -1,6 +1,7 @@
 """What `twofour prune --recover` gives back, and what a dense model of half the size gets instead.
 
 apt install wordnet-base fortunes tuxpaint-stamps-default mate-backgrounds
+apt install opencv-doc lomiri-wallpapers-16.04
 python bench/recovery.py [ROW ...] --data DATA -o FOLDER
 
 DATA has wikitext-2/{calibration,test}.txt, sst-2/{train,dev}.tsv and sts-b/{train,test}.csv. FOLDER
@@ -45,8 +46,8 @@ def phrases(options: Options) -> Path:
 
 def pictures(options: Options) -> Path:
     if not (folder := Path(options.output, "images")).exists():
-        images.write_data(options.share, folder, everything=True)
-    return folder / "calibration"
+        images.write_training_data(options.share, folder)
+    return folder / "training"
 
 
 def perplexity(model: str, output: Path, options: Options) -> Figures:
@@ -91,13 +92,13 @@ class Row(NamedTuple):
 ROWS = {
     "gpt2": Row(GPT2, wikitext, "100min", perplexity),
     "gpt2-short": Row(GPT2, wikitext, "20min", perplexity),
-    "gpt2-no-data": Row(GPT2, None, "100min", perplexity),
-    "smollm2": Row(SMOLLM, wikitext, "100min", perplexity),
-    "smollm2-no-data": Row(SMOLLM, None, "100min", perplexity),
+    "gpt2-no-data": Row(GPT2, None, "40min", perplexity),
+    "smollm2": Row(SMOLLM, wikitext, "60min", perplexity),
+    "smollm2-no-data": Row(SMOLLM, None, "70min", perplexity),
     "minilm": Row(MINILM, sentences, "105min", vectors, INT8),
     "minilm-short": Row(MINILM, sentences, "12min", vectors, INT8),
     "sst2": Row(CLASSIFIER, phrases, "18min", accuracy, INT8),
-    "resnet": Row("microsoft/resnet-50", pictures, "10min", agreement),
+    "resnet": Row("microsoft/resnet-50", pictures, "45min", agreement, ("--samples", "512")),
 }
 # The rate of each, over a 2:4 model's: the better of 1 and 2.5, on MiniLM's held-out data.
 CUTS = {"width": 1, "depth": 2.5}

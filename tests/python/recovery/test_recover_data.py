@@ -3,9 +3,11 @@
 import itertools
 import json
 
+import numpy as np
 import pytest
 import torch
 import transformers
+from PIL import Image
 
 import tiny
 from twofour.torch._data import augment
@@ -94,6 +96,22 @@ def test_a_chat_model_writes_plain_texts_and_chats(gpt2, tmp_path, monkeypatch):
     assert len(texts) == 256
     for start, share in (("w10 w11", 0.2), ("w12 w13 w14", 0.2), ("<s> w0 w20", 0.4)):
         assert sum(t.startswith(start) for t in texts) / 256 == pytest.approx(share, abs=0.08)
+
+
+def test_images_come_as_they_are_until_they_repeat(tmp_path):
+    processor = {"image_processor_type": "ViTImageProcessor", "size": {"height": 32, "width": 32}}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(processor))
+    (folder := tmp_path / "images").mkdir()
+    for i, pixels in enumerate(np.random.default_rng(0).integers(256, size=(20, 32, 32, 3))):
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{i:02}.png")
+    corpus = corpora.open_corpus(Inputs(tiny.model("resnet"), tmp_path), Data(folder), 16, 4, 0, 1)
+
+    def images(batches):
+        return {image.numpy().tobytes() for batch in batches for image in batch["pixel_values"]}
+
+    batches = [make() for make in itertools.islice(corpus.stream(), 8)]
+    assert images(batches[:4]) == images(corpus.calibration)
+    assert len(images(batches)) == 32
 
 
 def test_augmented_images_stay_inside_their_pictures():

@@ -143,19 +143,21 @@ def _media(inputs: Inputs, data: Data, samples: int | None, seed: int, scale: in
     chosen = random.Random(seed).sample(items, min(len(items), samples or inputs.default_samples))
     calibration, size = inputs.media_batches(chosen), scale * BATCH_IMAGES if are_images else 1
 
-    def make(group: list[Any], draw: int) -> Batch:
+    def make(group: list[Any], draw: int, is_seen: bool) -> Batch:
         try:
             [batch] = inputs.media_batches(group, size)
         except ValueError as error:  # one bad file is no reason to lose hours
             warn(f"{error}; its batch was left out")
             batch = calibration[draw % len(calibration)]
-        return augmented(batch, torch.Generator().manual_seed(draw)) if are_images else batch
+        # A crop is blurred and a blend unreal, so a new image teaches more as it is.
+        chance = torch.Generator().manual_seed(draw)
+        return augmented(batch, chance) if are_images and is_seen else batch
 
     def stream() -> Stream:
         order = random.Random(seed)
         passes = (item for _ in itertools.count() for item in order.sample(items, len(items)))
-        for group in _groups(passes, lambda _: 1, size):
-            yield functools.partial(make, group, order.getrandbits(32))
+        for index, group in enumerate(_groups(passes, lambda _: 1, size)):
+            yield functools.partial(make, group, order.getrandbits(32), index * size >= len(items))
 
     held_out = (inputs.media_batches(part) for part in (checks, final))
     return Corpus(calibration, next(held_out), next(held_out), stream)
