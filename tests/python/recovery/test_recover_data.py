@@ -54,6 +54,32 @@ def test_spliced_texts_end_as_the_next_but_keep_their_special_tokens():
     assert set(is_own.sum(1).tolist()) == set(range(2, 13))
 
 
+def test_rare_tokens_are_renamed_throughout_and_keep_their_shape():
+    shapes = ("Ġa", "ĠAa", "a")
+    words = ["".join(letters) for letters in itertools.product("bcdefghijk", repeat=3)]
+    tokens = [shape[:-1] + word for shape in shapes for word in words]
+    sample = [{"input_ids": torch.arange(10).repeat(4, 25)}]  # in which the first ten are common
+    renamed = augment.Renamer({token: i for i, token in enumerate(tokens)}, sample)
+    ids = torch.arange(3010).repeat(2, 2)  # the last ten are special
+    names = renamed({"input_ids": ids}, torch.Generator().manual_seed(0))["input_ids"]
+    assert torch.equal(names, names[:1, :3010].repeat(2, 2))
+    assert torch.equal(names // 1000, ids // 1000)
+    stays = (ids < 10) | (ids >= 3000)
+    assert torch.equal(names[stays], ids[stays]) and names[~stays].min() >= 10
+    assert (names != ids).float().mean().item() == pytest.approx(0.3, abs=0.03)
+
+
+def test_a_language_model_reads_its_text_as_it_is_until_it_repeats(gpt2, tmp_path, monkeypatch):
+    monkeypatch.setattr(augment, "_RARE", 1)
+    lines = map(" ".join, itertools.product(["w1", "w2"], repeat=9))
+    (tmp_path / "a.txt").write_text("\n".join(lines))  # over eight batches to train on
+    inputs = Inputs(tiny.model("gpt2"), gpt2)
+    corpus = corpora.open_corpus(inputs, Data(tmp_path / "a.txt"), 8, 32, 0, 1)
+    batches = [make()["input_ids"].flatten() for make in itertools.islice(corpus.stream(), 30)]
+    assert len(torch.cat(batches[:8]).unique()) == 3  # with the end of a line
+    assert len(torch.cat(batches).unique()) > 10
+
+
 @pytest.mark.parametrize("kind", ["gpt2", "t5"])
 def test_only_an_encoder_decoder_gets_the_same_batches_again(kind, tmp_path):
     (tmp_path / "a.txt").write_text("\n".join(tiny.sentences(300)))

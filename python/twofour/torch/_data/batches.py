@@ -107,6 +107,13 @@ class Inputs:
         return set(tokenizer.all_special_ids) | set(tokenizer.get_added_vocab().values())
 
     @property
+    def plain_tokens(self) -> dict[str, int]:
+        """Of a model that reads text."""
+        special, count = self.special_tokens, self.model.config.get_text_config().vocab_size
+        vocabulary = self._prepare.get_vocab().items()
+        return {token: i for token, i in vocabulary if i < count and i not in special}
+
+    @property
     def pooling(self) -> str:
         """How an embedder makes one vector of its positions."""
         if self._folder is None or not (self._folder / POOLING).is_file():

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 import torch
 
-from twofour.torch._data.augment import augmented, spliced
+from twofour.torch._data.augment import Renamer, augmented, spliced
 from twofour.torch._data.batches import BATCH_IMAGES, BATCH_TOKENS, Batch, Inputs, token_batches
 from twofour.torch._data.data import Data, passages_of, pieces_of
 from twofour.torch._data.records import Record
-from twofour.torch._data.tasks import classifies_text
+from twofour.torch._data.tasks import classifies_text, is_causal
 from twofour.torch._data.tokens import CHARACTERS_PER_TOKEN
 from twofour.torch._warnings import warn
 
@@ -96,6 +96,9 @@ def _text(
     if any(all(record.is_blank for record in part) for part in (sample, checks, final)):
         raise _too_little(data)
 
+    texts = [record for record in sample if not record.is_blank]
+    calibration, _ = inputs.text_calibration(texts, data.name, samples, context, seed)
+    renamed = Renamer(inputs.plain_tokens, calibration) if is_causal(inputs.model) else None
     # What the dense model writes for its decoder is kept, for when a batch comes again.
     keeps_batches = inputs.model.config.is_encoder_decoder
     special = torch.tensor(list(inputs.special_tokens), dtype=torch.long)
@@ -111,8 +114,10 @@ def _text(
                 batches = token_batches(rows, scale * BATCH_TOKENS)
                 yield from order.sample(batches, len(batches))
 
-    def make(batch: Batch, draw: int) -> Batch:
+    def make(batch: Batch, draw: int, is_seen: bool = False) -> Batch:
         chance = torch.Generator().manual_seed(draw)
+        if renamed:
+            return renamed(batch, chance) if is_seen else batch
         return batch if keeps_batches else spliced(batch, special, chance)
 
     def stream() -> Stream:
@@ -121,11 +126,10 @@ def _text(
         for count in itertools.count():
             everything = trained(_pieces(data.records(as_written=True, hub_limit=math.inf)))
             records = sample if is_whole or count == 0 else everything
+            is_seen = count > (0 if is_whole else 1)
             for batch in one_pass(records, order):
-                yield functools.partial(make, batch, order.getrandbits(32))
+                yield functools.partial(make, batch, order.getrandbits(32), is_seen)
 
-    texts = [record for record in sample if not record.is_blank]
-    calibration, _ = inputs.text_calibration(texts, data.name, samples, context, seed)
     held_out = [token_batches(inputs.rows(part, context)) for part in (checks, final)]
     if not all(held_out):
         raise _too_little(data)
