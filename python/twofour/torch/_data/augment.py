@@ -35,8 +35,7 @@ class Renamer:
 
     def __init__(self, vocabulary: Mapping[str, int], sample: Sequence[Batch]) -> None:
         ids = torch.cat([batch["input_ids"].flatten() for batch in sample])
-        seen, counts = ids.unique(return_counts=True)
-        common = set(seen[counts > _RARE * len(ids)].tolist())
+        common = set((ids.bincount() > _RARE * len(ids)).nonzero().flatten().tolist())
         by_shape = defaultdict[str, list[int]](list)
         for token, index in sorted(vocabulary.items()):
             if index not in common:
