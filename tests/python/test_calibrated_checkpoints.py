@@ -288,3 +288,16 @@ def test_a_model_is_held_whole_only_within_the_containers_memory(monkeypatch):
     assert streamed_blocks(weights) == []
     monkeypatch.setattr("twofour._core.memory_limit", lambda: 10**5)
     assert len(streamed_blocks(weights)) == 2
+
+
+@pytest.mark.parametrize(("method", "copies"), [("reconstruct", 2), ("wanda", 1)])
+def test_calibration_whose_states_cannot_fit_is_refused(method, copies, monkeypatch):
+    model = tiny.model("gpt2")
+    before = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    short, long = ({"input_ids": torch.randint(90, (rows, 32))} for rows in (1, 64))
+    states = 4 * model.config.n_embd * 32 * 64 * 20_000
+    monkeypatch.setattr("twofour._core.memory_limit", lambda: 2 * 10**9)
+    with pytest.raises(ValueError, match=f"{method} needs about") as refusal:
+        prune(model, [short, *[long] * 20_000], method=method)
+    assert f"{1 + copies * states / 1e9:.1f} GB of memory, and cpu has 2.0 GB" in str(refusal.value)
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)

@@ -191,11 +191,19 @@ def test_activation_checkpointing_changes_no_result(gpt2, small, tmp_path, monke
 
 
 def test_a_run_that_cannot_fit_is_refused_before_it_starts(gpt2, small, tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "_LIBRARIES", 0)
+    monkeypatch.setattr(memory, "LIBRARY_BYTES", 0)
     monkeypatch.setattr(team.Team, "memory", 2_000_000)
     with pytest.raises(ValueError, match=r"needs at least \d+\.\d MB .* can use 1\.8 MB on cpu"):
         recover_checkpoint(gpt2, tmp_path / "out", **small)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["corpus.txt", "gpt2"]
+
+
+def test_pruning_that_cannot_fit_is_refused_before_text_is_written(gpt2, tmp_path, monkeypatch):
+    monkeypatch.setattr("twofour._core.memory_limit", lambda: 2 * 10**9)
+    monkeypatch.setattr(writing.Writer, "fill", lambda *_: pytest.fail("text was written"))
+    with pytest.raises(ValueError, match=r"reconstruct needs about \d\.\d GB .* cpu has 2\.0 GB"):
+        recover_checkpoint(gpt2, tmp_path / "out", budget="1k", samples=100_000, context=64)
+    assert not list(tmp_path.glob("*out*"))
 
 
 def test_the_command(gpt2, corpus, text, tmp_path, command):

@@ -17,6 +17,7 @@ from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from twofour.torch._running.blocks import Arguments, call, first_tensor, with_first_tensor
+from twofour.torch._running.heap import trimming
 from twofour.torch._running.weights import Tensors, Weights, replaced_forward
 
 
@@ -27,6 +28,8 @@ class Part:
     # The rest is what one batch showed.
     calls: int = 0
     seconds: float = 0.0
+    input_bytes: int = 0  # of the hidden state
+    output_bytes: int = 0
     follows: "Part | None" = None
     result: Any = None  # the structure of its output, without the data
     side_arguments: list[Any] = field(default_factory=list)  # a digest of all but the hidden state
@@ -110,6 +113,8 @@ class Chains:
                 output.sum().item()  # waits for the device
             part.seconds += time.perf_counter() - start
             part.calls += 1
+            part.input_bytes += getattr(hidden, "nbytes", 0)
+            part.output_bytes += getattr(output, "nbytes", 0)
             part.result = tree_map_only(torch.Tensor, lambda x: x.new_empty(0), result)
             latest = None if output is None else (part, output, output._version)
             order[part] = None
@@ -148,7 +153,7 @@ class Chains:
             return with_first_tensor(part.result, hidden)
 
         with self._running(changes, chain, record):
-            for batch in batches:
+            for batch in trimming(batches):
                 with contextlib.suppress(_CapturedError):
                     call(self._weights.model, batch, self._weights.to_device)
         if any(len(sample.arguments) != len(chain) for sample in samples):

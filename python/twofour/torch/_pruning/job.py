@@ -13,7 +13,7 @@ import torch
 from twofour import _core
 from twofour._base.arrays import Array, as_array, as_tensor, torch_type
 from twofour._base.quantization import Quantization
-from twofour._base.text import duration
+from twofour._base.text import duration, size
 from twofour.checkpoint._card import add_to_card
 from twofour.checkpoint._convert import Conversion, Reader
 from twofour.checkpoint._locate import Model, PathName
@@ -75,11 +75,11 @@ def _describe_run(source: Source, batches: Sequence[Batch], *settings: object) -
     return {"digest": digest.hexdigest()}
 
 
-def _estimate(pruner: Pruner, method: str, batches: int, is_self_written: bool) -> str:
+def _estimate(pruner: Pruner, method: str, is_self_written: bool) -> str:
     def seconds(method: str) -> float:
-        return pruner.seconds(method, batches, is_self_written)
+        return pruner.seconds(method, is_self_written)
 
-    text = f"{method} will take about {duration(seconds(method))}"
+    text = f"{method} will take about {duration(seconds(method))} and {size(pruner.nbytes())}"
     if seconds(method) >= _LONG_RUN_SECONDS:
         faster = list(METHODS)[list(METHODS).index(method) + 1 :]
         options = [f"--method {name} about {duration(seconds(name))}" for name in faster]
@@ -246,8 +246,8 @@ class Job:
         announce: Callable[[str], None],
     ) -> Pruner:
         """To be made and used inside `evaluating(self.dense)`."""
-        pruner = Pruner(self.weights, self.layouts, self.settings, batches[0])
-        announce(_estimate(pruner, self.settings.method, len(batches), is_self_written))
+        pruner = Pruner(self.weights, self.layouts, self.settings, batches)
+        announce(_estimate(pruner, self.settings.method, is_self_written))
         if journal.tensors:
             done = sum(name in journal.tensors for name in self.layouts)
             announce(f"resuming, with {done} of {len(self.layouts)} layers done")

@@ -140,6 +140,6 @@ def prune(
     with evaluating(model):
         data = data or _self_written(model, weights.device, seed, progress)
         data = with_decoder_inputs(weights, data, progress)
-        Pruner(weights, layouts, settings, data[0]).run(data, results, progress)
+        Pruner(weights, layouts, settings, data).run(data, results, progress)
     results.apply(model, layouts, quantization, tables)
     return model

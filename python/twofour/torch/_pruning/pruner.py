@@ -1,7 +1,8 @@
 """Walks a model part by part, and prunes each from the inputs that the pruned model gives it."""
 
+import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,10 +10,11 @@ import torch
 from torch import nn
 
 from twofour._base.quantization import Quantization
+from twofour._base.text import size
 from twofour.checkpoint._manifest import Layout, scales_name
 from twofour.checkpoint._roles import is_expert
 from twofour.checkpoint._tensors import about
-from twofour.torch._pruning import one_shot
+from twofour.torch._pruning import memory, one_shot
 from twofour.torch._pruning.chains import Chains, Part, Sample
 from twofour.torch._pruning.methods import METHODS, Method
 from twofour.torch._pruning.permute import permute
@@ -20,7 +22,12 @@ from twofour.torch._pruning.reconstruct import reconstruct
 from twofour.torch._pruning.rounding import prune_and_round
 from twofour.torch._pruning.statistics import Moments
 from twofour.torch._pruning.visit import Visit
-from twofour.torch._running.arithmetic import fastest_type, multiply_adds_per_second
+from twofour.torch._running.arithmetic import (
+    LIBRARY_BYTES,
+    fastest_type,
+    memory_of,
+    multiply_adds_per_second,
+)
 from twofour.torch._running.blocks import find_blocks
 from twofour.torch._running.weights import Progress, Tensors, Weights
 from twofour.torch._warnings import warn
@@ -79,29 +86,56 @@ def _find_parts(weights: Weights, layouts: Mapping[str, Layout]) -> list[Part]:
 
 
 class Pruner:
-    """To be made and used inside `evaluating(model)`. `batch` shows how the model runs."""
+    """To be made and used inside `evaluating(model)`. `batches` show how the model runs, and how
+    much data there will be. It refuses a run that cannot fit in memory."""
 
     def __init__(
-        self, weights: Weights, layouts: Mapping[str, Layout], settings: Settings, batch: Any
+        self,
+        weights: Weights,
+        layouts: Mapping[str, Layout],
+        settings: Settings,
+        batches: Sequence[Any],
     ) -> None:
         self._weights, self._layouts, self._settings = weights, layouts, settings
         self._method = METHODS[settings.method]
-        self._chains = Chains(weights, _find_parts(weights, layouts), batch)
+        self._chains = Chains(weights, _find_parts(weights, layouts), batches[0])
         self._parts = [part for chain in self._chains for part in chain]
         self.left_dense: list[str] = []  # the parameters that got no data
         self._unseen: list[str] = []  # experts that got none
         self._starved: list[str] = []
+        self._batches = memory.batches_like_the_first(batches)
+        if (nbytes := self.nbytes()) > (limit := memory_of(weights.device)):
+            raise ValueError(
+                f"{settings.method} needs about {size(nbytes)} of memory, and {weights.device} has "
+                f"{size(limit)}: calibrate on fewer samples, or use a faster method"
+            )
 
     def _dtype_of(self, method: Method) -> torch.dtype:
         """Training takes up the rounding; the one-shot methods are as exact as their papers."""
         return fastest_type(self._weights.device) if method.trains else torch.float32
 
-    def seconds(self, name: str, batches: int, is_self_written: bool) -> float:
+    def nbytes(self) -> float:
+        """An estimate of the peak, at the part that takes most."""
+        weights, trains = self._weights, self._method.trains
+        has_hessians = not self._method.reads_diagonal or bool(self._settings.quantization)
+        outside, most = set(weights.originals), 0.0
+        for part in self._parts:
+            outside -= (names := set(weights.names(part.module)))
+            layouts = [self._layouts[name] for name in names & self._layouts.keys()]
+            solving = memory.of_solving(layouts, has_hessians, trains)
+            states = memory.of_states(part, self._batches, trains)
+            most = max(most, self._dense_bytes(names) + solving + states)
+        return LIBRARY_BYTES + self._dense_bytes(outside) + most
+
+    def _dense_bytes(self, names: Iterable[str]) -> int:
+        return 4 * sum(self._weights.originals[name].numel() for name in names)
+
+    def seconds(self, name: str, is_self_written: bool) -> float:
         """An estimate, from the time that one batch took and the sizes of the matrices."""
         method = METHODS[name]
         passes = method.passes + 3.5 * self._settings.epochs * method.trains
         speedup = 1 if self._dtype_of(method) is torch.float32 else 1.6
-        forward = batches * sum(part.seconds for part in self._parts)
+        forward = self._batches * sum(part.seconds for part in self._parts)
         products = method.products + 3 * bool(self._settings.quantization)
         shapes = [layout.stored_shape for layout in self._layouts.values()]
         solving = products * sum(math.prod(shape) * shape[-1] for shape in shapes)
@@ -110,28 +144,35 @@ class Pruner:
 
     def run(self, batches: Sequence[Any], results: Results, progress: Progress | None) -> None:
         """Parts that `results` has already are only run, to carry the data past them."""
-        dtype = self._dtype_of(self._method)
         todo = [part for part in self._parts if self._layouts_of(part, results)]
+
+        def report(part: Part, share: float) -> None:
+            if progress and part in todo:
+                progress(f"pruning {part.name}", (todo.index(part) + share) / len(todo))
+
         for chain in self._chains:
-            if not any(part in todo for part in chain):
-                continue
-            samples = self._chains.capture(chain, batches, results.tensors)
-            dense = self._dense_inputs(chain, batches, samples, results)
-            for position, part in enumerate(chain):
-
-                def report(share: float, part: Part = part) -> None:
-                    if progress and part in todo:
-                        progress(f"pruning {part.name}", (todo.index(part) + share) / len(todo))
-
-                report(0)
-                visit = Visit(self._weights, part, position, samples, dtype)
-                self._advance(visit, dense, results, report)
-                if part is not chain[-1]:
-                    visit.load(results.tensors)
-                    visit.carry(samples)
+            if any(part in todo for part in chain):
+                self._walk(chain, batches, results, report)
         self._warn_of_scarce_data()
         if progress:
             progress("pruning", 1)
+
+    def _walk(
+        self,
+        chain: list[Part],
+        batches: Sequence[Any],
+        results: Results,
+        report: Callable[[Part, float], None],
+    ) -> None:
+        samples = self._chains.capture(chain, batches, results.tensors)
+        dense = self._dense_inputs(chain, batches, samples, results)
+        for position, part in enumerate(chain):
+            report(part, 0)
+            visit = Visit(self._weights, part, position, samples, self._dtype_of(self._method))
+            self._advance(visit, dense, results, functools.partial(report, part))
+            if part is not chain[-1]:
+                visit.load(results.tensors)
+                visit.carry(samples)
 
     def _layouts_of(self, part: Part, results: Results) -> dict[str, Layout]:
         names = self._weights.names(part.module)

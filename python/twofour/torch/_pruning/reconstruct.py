@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import torch
 
+from twofour.torch._running.heap import trimming
 from twofour.torch._running.weights import Tensors
 
 # Runs the block on one sample, with some of its tensors replaced.
@@ -13,6 +14,10 @@ Forward = Callable[[int, Tensors], torch.Tensor]
 
 _LEARNING_RATE = 0.022  # of a row's typical weight, once all inputs have the same scale
 _CHECKED_SAMPLES = 2
+
+
+def _channel_means(values: torch.Tensor) -> torch.Tensor:
+    return values[None].mean(tuple(range(values.ndim)))
 
 
 class StateLoss:
@@ -24,19 +29,18 @@ class StateLoss:
 
     def __init__(self, targets: Sequence[torch.Tensor], channel_axis: int) -> None:
         self._axis = channel_axis
-        self._targets = [self._as_rows(target) for target in targets]
-        squares = [target.square().mean(1, keepdim=True) for target in self._targets]
-        floor = 0.1 * torch.cat(squares).median() + 1e-20
+        self._targets = [target.movedim(channel_axis, -1) for target in targets]
+        squares = [target.square().mean(-1, keepdim=True) for target in trimming(self._targets)]
+        floor = 0.1 * torch.cat([square.flatten() for square in squares]).median() + 1e-20
         self._positions = [(square + floor).rsqrt() for square in squares]
-        scaled = zip(self._targets, self._positions, strict=True)
-        channels = torch.stack([(t * scale).square().mean(0) for t, scale in scaled]).mean(0)
+        scaled = trimming(zip(self._targets, self._positions, strict=True))
+        channels = torch.stack([_channel_means((t * scale).square()) for t, scale in scaled]).mean(
+            0
+        )
         self._channels = (channels + channels.mean() + 1e-20).rsqrt()
 
-    def _as_rows(self, output: torch.Tensor) -> torch.Tensor:
-        return output.movedim(self._axis, -1).reshape(-1, output.shape[self._axis])
-
     def __call__(self, output: torch.Tensor, index: int) -> torch.Tensor:
-        error = self._as_rows(output) - self._targets[index]
+        error = output.movedim(self._axis, -1) - self._targets[index]
         return (error * self._positions[index] * self._channels).square().mean()
 
 

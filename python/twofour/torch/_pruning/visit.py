@@ -8,6 +8,7 @@ from twofour.checkpoint._manifest import Layout
 from twofour.torch._pruning.chains import Part, Sample, run_part
 from twofour.torch._pruning.statistics import Moments, Recorder
 from twofour.torch._running.arithmetic import products_in
+from twofour.torch._running.heap import trimming
 from twofour.torch._running.weights import Tensors, Weights, is_matrix
 
 
@@ -52,7 +53,7 @@ class Visit:
     def carry(self, samples: list[Sample]) -> None:
         """Moves the samples on to the next part."""
         matrices = self._matrices()
-        for sample in samples:
+        for sample in trimming(samples):
             sample.hidden = self._run(sample, matrices, self.dtype)
 
     def moments(self, layouts: Mapping[str, Layout], diagonal: bool) -> dict[str, list[Moments]]:

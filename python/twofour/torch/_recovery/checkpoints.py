@@ -26,7 +26,7 @@ from twofour.torch._pruning.journal import TRAINING, Journal
 from twofour.torch._recovery import curve as curves
 from twofour.torch._recovery.budget import Budget
 from twofour.torch._recovery.curve import Check
-from twofour.torch._recovery.loop import Recovery, Watcher
+from twofour.torch._recovery.loop import Recovery, Watcher, size_of
 from twofour.torch._recovery.memory import SNAPSHOT_BYTES, Arrangement, arrange
 from twofour.torch._recovery.objective import Objective
 from twofour.torch._recovery.start import Start, trained_names
@@ -67,11 +67,20 @@ def _describe(budget: Budget, unit: str, team: Team, arrangement: Arrangement) -
     )
 
 
-def _prune(job: Job, corpus: Corpus, journal: Journal, watcher: Watcher) -> None:
+def _pruning(
+    job: Job, like: list[Batch], journal: Journal, watcher: Watcher
+) -> Callable[[Corpus], None]:
+    """Set up on batches `like` the corpus's, so that a refusal comes before any text is written."""
     with evaluating(job.dense):
-        batches = with_decoder_inputs(job.weights, corpus.calibration, watcher.progress)
-        pruner = job.pruner(batches, journal, False, watcher.announce)
-        pruner.run(batches, journal, watcher.progress)
+        first = with_decoder_inputs(job.weights, like[:1], None)
+        pruner = job.pruner([*first, *like[1:]], journal, False, watcher.announce)
+
+    def prune(corpus: Corpus) -> None:
+        with evaluating(job.dense):
+            batches = with_decoder_inputs(job.weights, corpus.calibration, watcher.progress)
+            pruner.run(batches, journal, watcher.progress)
+
+    return prune
 
 
 def _watcher(
@@ -146,7 +155,9 @@ def recover_checkpoint(
             final, kind = python_manual(inputs, context), "text that people wrote, Python's manual"
 
         trained = trained_names(job.weights, job.layouts)
-        arrangement = arrange(job.weights, trained, first[0], team.batch_scale, team, shard)
+        arrangement = arrange(
+            job.weights, trained, max(first, key=size_of), team.batch_scale, team, shard
+        )
         watcher.announce(_describe(spending, unit, team, arrangement))
         folder = hidden_folder(target, RESUME)
         if team.is_first:
@@ -155,13 +166,14 @@ def recover_checkpoint(
             weights = sum(job.weights.originals[name].numel() for name in trained)
             snapshots = SNAPSHOT_BYTES * weights * (1 if any(folder.glob(f"{TRAINING}*")) else 2)
             journal = stack.enter_context(job.journal(first, *run, more_bytes=snapshots))
+            prune = _pruning(job, first, journal, watcher)
         team.wait()
         if isinstance(source, Writer):
             least = math.ceil(1.5 * sum(batch["input_ids"].numel() for batch in first))
             source.fill(folder / "text", spending, least, seed, team, watcher.progress)
             source, spending = corpus_of(Data(folder / "text")), after_writing(spending)
         if team.is_first:
-            _prune(job, source, journal, watcher)
+            prune(source)
         team.wait()
 
         pruned = Journal(folder, job.types).tensors

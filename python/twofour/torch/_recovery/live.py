@@ -31,7 +31,7 @@ from twofour.torch._pruning.live import InMemory, check_batches, choose_layers
 from twofour.torch._pruning.pruner import Pruner, Settings
 from twofour.torch._recovery.budget import Budget
 from twofour.torch._recovery.curve import Check
-from twofour.torch._recovery.loop import Recovery, Watcher
+from twofour.torch._recovery.loop import Recovery, Watcher, size_of
 from twofour.torch._recovery.memory import arrange
 from twofour.torch._recovery.objective import Objective
 from twofour.torch._recovery.shadow import group_scales
@@ -184,13 +184,15 @@ def recover(
         if team.sums(team.from_first(data_digest) != data_digest)[0]:
             raise ValueError("every process needs the same batches: recovery shares them out")
         trained = trained_names(weights, layouts)
-        arrangement = arrange(weights, trained, corpus.checks[0], 1, team, shard)
+        arrangement = arrange(
+            weights, trained, max(corpus.calibration, key=size_of), 1, team, shard
+        )
 
         if teacher is None and team.is_first:
             with evaluating(model):
                 data = [one for b in corpus.calibration for one in without_padding(model, b)]
                 data = with_decoder_inputs(weights, data, progress)
-                Pruner(weights, layouts, settings, data[0]).run(data, results, progress)
+                Pruner(weights, layouts, settings, data).run(data, results, progress)
         results.tensors = team.from_first(results.tensors)
         is_rounded = bool(quantization and quantize_embeddings)
         tables = quantized_tables(model, exclude) if is_rounded else dict[Any, PackedWeight]()

@@ -11,13 +11,13 @@ from torch.utils._pytree import tree_leaves
 from twofour._base.text import size
 from twofour.torch._data.decoder_inputs import completed
 from twofour.torch._recovery.team import Team, accelerate_asks
+from twofour.torch._running.arithmetic import LIBRARY_BYTES
 from twofour.torch._running.blocks import call, find_blocks, first_tensor
 from twofour.torch._running.weights import Weights, evaluating, streamed_blocks
 
 # For each trained weight: its shadow, two moments, average and best in float32, and its mask.
 SNAPSHOT_BYTES = 21
 _TRAINED_BYTES = SNAPSHOT_BYTES + 8  # and what the model sees of it, and the gradient
-_LIBRARIES = 10**9
 _KEPT = 2  # times the layers' outputs, for the backward pass
 _LOSS_COPIES = 8  # of the model's output: both models', their softmaxes, and gradients
 _USABLE = 0.9
@@ -77,10 +77,10 @@ def arrange(
                 "devices or machines, shorten --context, or leave out --recover"
             )
 
-    refuse_past(_LIBRARIES + min(held.values()))  # before a model of that size is run
+    refuse_past(LIBRARY_BYTES + min(held.values()))  # before a model of that size is run
     activations = _activations(weights, batch)
     options = [
-        Arrangement(is_sharded, bool(again), _LIBRARIES + held[is_sharded] + scale * nbytes)
+        Arrangement(is_sharded, bool(again), LIBRARY_BYTES + held[is_sharded] + scale * nbytes)
         for is_sharded in ([True] if shard else [False, True][: team.size])
         for again, nbytes in enumerate(activations)
         if again or not accelerate_asks("FSDP_ACTIVATION_CHECKPOINTING")

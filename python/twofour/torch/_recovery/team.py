@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed, nn
 
-from twofour import _core
-from twofour.torch._running.arithmetic import fastest_type, find_device
+from twofour.torch._running.arithmetic import fastest_type, find_device, memory_of
 
 T = TypeVar("T")
 _PATIENCE = datetime.timedelta(days=7)  # the others wait while the first prunes
@@ -38,9 +37,8 @@ class Team:
     @property
     def memory(self) -> int:
         """Of this process, in bytes."""
-        if self.device.type == "cuda":
-            return torch.cuda.mem_get_info(self.device)[1]
-        return _core.memory_limit() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        sharing = 1 if self.device.type == "cuda" else int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        return memory_of(self.device) // sharing
 
     @property
     def batch_scale(self) -> int:

@@ -9,6 +9,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from twofour import _core
 from twofour._base.text import cause
 from twofour._base.timing import interleave
 
@@ -16,6 +17,7 @@ aten = torch.ops.aten
 # Below this many multiply-adds, preparing a oneDNN product costs more than it saves.
 _SMALL_PRODUCT = 2**24
 _SHORT_TEXT = 100  # tokens
+LIBRARY_BYTES = 10**9  # of memory, before any tensor
 
 
 def find_device(name: str | torch.device) -> torch.device:
@@ -26,6 +28,11 @@ def find_device(name: str | torch.device) -> torch.device:
         reason = cause(error).partition(". ")[0]
         raise ValueError(f"the device {str(name)!r} cannot be used: {reason}") from None
     return device
+
+
+def memory_of(device: torch.device) -> int:
+    """All of it, in bytes; of the host's, what a container allows."""
+    return torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else _core.memory_limit()
 
 
 def _has_bfloat16(device: torch.device) -> bool:

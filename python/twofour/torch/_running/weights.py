@@ -9,9 +9,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from twofour import _core
 from twofour.torch._layers.packed import PackedWeight
-from twofour.torch._running.arithmetic import FastProducts
+from twofour.torch._running.arithmetic import FastProducts, memory_of
 from twofour.torch._running.blocks import find_blocks
 from twofour.torch._running.deferred import Deferred
 
@@ -144,10 +143,8 @@ class Weights:
 
 def streamed_blocks(weights: Weights, models: int = 1) -> list[nn.Module]:
     """For writing text, where each token needs every block: none, if there is memory to spare."""
-    device = weights.device
-    memory = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else _core.memory_limit()
     nbytes = sum(t.numel() for t in weights.originals.values()) * weights.matrix_type.itemsize
-    return find_blocks(weights.model) if models * nbytes > memory / 2 else []
+    return find_blocks(weights.model) if models * nbytes > memory_of(weights.device) / 2 else []
 
 
 @contextlib.contextmanager
