@@ -19,6 +19,7 @@ import torch
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
+from recovery import CONTEXT
 from twofour.checkpoint._source import open_source
 from twofour.torch._data.batches import Batch, Inputs
 from twofour.torch._data.corpus import open_corpus
@@ -143,7 +144,7 @@ def main() -> None:
 
     dense, team = open_model(source := open_source(options.model)), Team(CPU)
     inputs = Inputs(dense, source.folder)
-    corpus = open_corpus(inputs, Data(options.data), None, None, 0, 1)
+    corpus = open_corpus(inputs, Data(options.data), None, CONTEXT, 0, 1)
     teacher = Teacher.of(dense, team, False)
     model = copy.deepcopy(teacher.model)
     if options.cut == "width":

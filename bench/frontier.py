@@ -23,7 +23,7 @@ import what_to_pick
 from _command import Figures, recorded
 
 import twofour
-from recovery import CUTS, GPT2, MINILM
+from recovery import CONTEXT, CUTS, GPT2, MINILM
 from twofour._base.picture import new_picture
 from twofour._bench.compare import cpu_name
 from twofour._bench.models import _generate
@@ -35,7 +35,6 @@ from twofour.torch._export.onnx import arrays, open_encoder
 from twofour.torch._models.convert import quantized_tables, replace_parameters
 
 QUERY_TOKENS = 16
-CONTEXT = 512  # as in training: past it, the half-width model falls apart
 _COLOURS = {"dense": "tab:gray", "half": "tab:orange", "2:4": "tab:blue"}
 
 

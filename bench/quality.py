@@ -15,7 +15,6 @@ from _command import TWOFOUR, Figures, recorded, run
 
 CALIBRATED = ("reconstruct", "sparsegpt", "wanda")
 METHODS = ("dense", *CALIBRATED, "magnitude")
-CALIBRATION = ("--samples", "64", "--context", "512")
 SCORING = ("--context", "1024", "--max-tokens", "65536")
 
 
@@ -25,9 +24,8 @@ def prune(method: str, output: Path, options: argparse.Namespace) -> Figures:
     program: tuple[object, ...] = TWOFOUR
     writes = False
     if method in CALIBRATED and options.calibration:
-        arguments += [*CALIBRATION, "--calibration", options.calibration]
+        arguments += ["--calibration", options.calibration]
     elif method in CALIBRATED:
-        arguments += CALIBRATION
         program, writes = (Path(__file__).with_name("_shared_text.py"), text), not text.exists()
     shutil.rmtree(output, ignore_errors=True)
     report, cost = run(*arguments, program=program)

@@ -27,6 +27,7 @@ GPT2, SMOLLM = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 CLASSIFIER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 INT8 = ("--quantize", "int8", "--quantize-inputs")
+CONTEXT = 512  # of the rivals, in training and scoring: past it, half the width falls apart
 Options = argparse.Namespace
 
 
@@ -46,7 +47,8 @@ def phrases(options: Options) -> Path:
 
 def pictures(options: Options) -> Path:
     if not (folder := Path(options.output, "images")).exists():
-        images.write_training_data(options.share, folder)
+        images.write_training_data(options.share, draft := folder.with_suffix(".draft"))
+        draft.rename(folder)
     return folder / "training"
 
 
@@ -91,7 +93,7 @@ class Row(NamedTuple):
 
 ROWS = {
     "gpt2": Row(GPT2, wikitext, "100min", perplexity),
-    "gpt2-short": Row(GPT2, wikitext, "20min", perplexity),
+    "gpt2-short": Row(GPT2, wikitext, "20min", perplexity, ("--context", str(CONTEXT))),
     "gpt2-no-data": Row(GPT2, None, "40min", perplexity),
     "smollm2": Row(SMOLLM, wikitext, "60min", perplexity),
     "smollm2-no-data": Row(SMOLLM, None, "70min", perplexity),

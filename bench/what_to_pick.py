@@ -48,7 +48,7 @@ def make_checkpoints(model: str, calibration: Path, folder: Path) -> None:
     """The model is pruned once, and then rounded to nearest as the dense rows are."""
     rounded = (folder / "f16", "--method", "magnitude", "--quantize")
     for name, arguments in {
-        "f16": (model, "--calibration", calibration, "--dtype", "float16"),
+        "f16": (model, "--calibration", calibration, "--context", 512, "--dtype", "float16"),
         "int8": (*rounded, "int8"),
         "int4": (*rounded, "int4"),
     }.items():

@@ -18,6 +18,7 @@ import tiny
 import twofour
 from tiny import built, t5
 from twofour.torch import PruningWarning, evaluate, prune, prune_checkpoint
+from twofour.torch._data.tasks import choose_context
 from twofour.torch._pruning.pruner import Pruner
 
 pytestmark = pytest.mark.filterwarnings("ignore::twofour.torch.PruningWarning")
@@ -297,3 +298,20 @@ def test_an_encoder_decoder_without_a_head(text, tmp_path):
         folder, tmp_path / "out", method="wanda", calibration=text, samples=4
     )
     assert outcome.report.layers == 2 * (6 + 10) and 0 < outcome.score.similarity < 1
+
+
+@pytest.mark.parametrize(
+    ("name", "positions", "context"),
+    [
+        ("GPT2LMHeadModel", 1024, 1024),
+        ("GPT2LMHeadModel", 100, 100),
+        ("OPTForCausalLM", 2048, 2048),
+        ("GPTBigCodeForCausalLM", 8192, 2048),
+        ("LlamaForCausalLM", 1024, 512),  # as many as its tokens, whose table is not of positions
+        ("BertModel", 1024, 512),
+    ],
+)
+def test_a_language_model_is_calibrated_at_all_its_learnt_positions(name, positions, context):
+    model = built(name, vocab_size=1024, max_position_embeddings=positions)
+    assert choose_context(model, None) == context
+    assert choose_context(model, 64) == 64

@@ -105,7 +105,10 @@ def prune(
             help="To calibrate on. [default: 32,768 tokens or more; 128 images; 32 clips]"
         ),
     ] = None,
-    context: Annotated[int | None, typer.Option(help="Tokens in a sample. [default: 512]")] = None,
+    context: Annotated[
+        int | None,
+        typer.Option(help="Tokens in a sample. [default: 512; up to 2,048 for learnt positions]"),
+    ] = None,
     epochs: Annotated[
         int | None, typer.Option(help="Of reconstruct's training, for each block. [default: 3]")
     ] = None,

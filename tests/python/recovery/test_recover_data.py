@@ -148,3 +148,10 @@ def test_augmented_images_stay_inside_their_pictures():
     slopes = images.diff(dim=3)[:, 0, 0, 1:-1]
     torch.testing.assert_close(slopes, slopes[:, :1].expand_as(slopes), atol=1e-5, rtol=0)
     assert 16 < (slopes[:, 0] < 0).sum() < 48 and slopes.abs().max() <= 1 / 31 + 1e-5
+
+
+def test_an_encoder_gets_sentences_paragraphs_and_passages_of_all_that_was_written():
+    written = [f"Text {n} starts here. Text {n} goes on.\nText {n} ends here." for n in range(48)]
+    texts = writing.for_encoder(written)
+    assert sorted(" ".join(texts).split()) == sorted(" ".join(written).split())
+    assert {text.count(".") for text in texts} == {1, 2, 3, 6, 9, 12, 18}

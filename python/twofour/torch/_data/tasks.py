@@ -4,7 +4,9 @@ import enum
 import math
 from typing import Any
 
-_CALIBRATION_CONTEXT = 512
+from torch import nn
+
+_CALIBRATION_CONTEXT, _LEARNT_CONTEXT = 512, 2048
 
 
 class Task(enum.Enum):
@@ -74,8 +76,22 @@ def medium_of(model: Any) -> str:
     return media[model.main_input_name]
 
 
-def choose_context(model: Any, context: int | None, default: int = _CALIBRATION_CONTEXT) -> int:
+def _has_learnt_positions(model: Any, count: float) -> bool:
+    """OPT's table has two rows to spare."""
+    tables = (module for module in model.modules() if isinstance(module, nn.Embedding))
+    return any(
+        count <= table.num_embeddings <= count + 2 and table is not model.get_input_embeddings()
+        for table in tables
+    )
+
+
+def choose_context(model: Any, context: int | None, default: int | None = None) -> int:
+    """Each learnt position is an input of its own. Pruning spoils those that calibration does not
+    reach, and a language model gets to them on any long text."""
     limit = getattr(model.config.get_text_config(), "max_position_embeddings", None) or math.inf
+    if default is None:
+        is_learnt = is_causal(model) and _has_learnt_positions(model, limit)
+        default = _LEARNT_CONTEXT if is_learnt else _CALIBRATION_CONTEXT
     # RoBERTa and its relatives number their positions from past the padding token.
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     if (padding := getattr(table, "padding_idx", None)) is not None:

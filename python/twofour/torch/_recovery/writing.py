@@ -27,6 +27,7 @@ _TIME_SHARE, _COUNT_SHARE = 1 / 4, 1 / 2
 _UNPROMPTED, _CHATS = 1 / 5, 1 / 2  # of the texts
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 _LEAST_SENTENCE = 12  # characters
+_TEXTS_IN_A_PASSAGE = (6, 2, 4, 3)  # in turn; six fill BERT's 512 positions
 _HERE = "\x00"
 
 
@@ -45,15 +46,20 @@ def _opening(tokenizer: Any, chats: bool, chance: random.Random) -> list[int]:
     return tokenizer(start, add_special_tokens=False).input_ids  # type: ignore[no-any-return]
 
 
-def _as_sentences(tokens: torch.Tensor, tokenizer: Any) -> list[dict[str, Any]]:
-    """An encoder gets both single sentences and whole paragraphs."""
-    lines = "\n".join(tokenizer.batch_decode(tokens, skip_special_tokens=True)).splitlines()
-    texts = (
-        text.strip()
+def for_encoder(written: Sequence[str]) -> list[str]:
+    """Sentences and paragraphs, and from a third of the texts long passages: an encoder that has
+    trained on short ones alone is far worse at its later positions."""
+    joined = len(written) // 3
+    lines = "\n".join(written[joined:]).splitlines()
+    texts = [
+        text
         for index, line in enumerate(lines)
         for text in (_SENTENCE_END.split(line) if index % 4 else [line])
-    )
-    return [{"text": text} for text in texts if len(text) >= _LEAST_SENTENCE]
+    ]
+    rest, counts = iter(written[:joined]), itertools.cycle(_TEXTS_IN_A_PASSAGE)
+    while passage := list(itertools.islice(rest, next(counts))):
+        texts.append(" ".join(word for text in passage for word in text.split()))
+    return [text for text in map(str.strip, texts) if len(text) >= _LEAST_SENTENCE]
 
 
 class Writer:
@@ -72,7 +78,8 @@ class Writer:
             tokens = write_text(self._model, device, count, self._context, seed, progress, openings)
         if self._is_for_itself:
             return [{"input_ids": row} for row in tokens.tolist()]
-        return _as_sentences(tokens, tokenizer)
+        written = tokenizer.batch_decode(tokens, skip_special_tokens=True)
+        return [{"text": text} for text in for_encoder(written)]
 
     def fill(
         self, folder: Path, budget: Budget, least: int, seed: int, team: Team, progress: Progress
