@@ -19,7 +19,7 @@ from twofour.torch._data.batches import Inputs
 from twofour.torch._data.data import Data
 from twofour.torch._pruning import journal
 from twofour.torch._running import deferred
-from twofour.torch._running.self_written import Sampler, write_text
+from twofour.torch._running.self_written import write_text
 from twofour.torch._running.weights import Weights, evaluating, streamed_blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore::twofour.torch.PruningWarning")
@@ -115,7 +115,6 @@ def test_a_long_run_names_the_faster_methods(gpt2, text, tmp_path, monkeypatch):
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
 def test_self_written_text_follows_the_models_own_distribution(kind, monkeypatch):
     monkeypatch.setattr("twofour.torch._running.arithmetic._has_bfloat16", lambda _: False)
-    monkeypatch.setattr("twofour.torch._running.self_written._COOLING", 0)
     model = tiny.model(kind)
     with evaluating(model):
         tokens = write_text(model, torch.device("cpu"), 5, 12, 7, None)
@@ -123,18 +122,6 @@ def test_self_written_text_follows_the_models_own_distribution(kind, monkeypatch
     draws = torch.rand(5, 12, generator=torch.Generator().manual_seed(7))
     assert torch.equal(tokens[:, 1:], (totals < draws[:, 1:, None]).sum(-1))
     assert (tokens[:, 0] == model.config.bos_token_id).all()
-
-
-def test_only_a_surprising_row_is_cooled():
-    """Both give their first token half of the chance, and share out the rest over 2 or 4,000."""
-    chances = torch.zeros(2, 4001)
-    chances[:, 0], chances[0, 1:3], chances[1, 1:] = 1 / 2, 1 / 4, 1 / 8000
-    draws = torch.rand(4000, 2, 1, generator=torch.Generator().manual_seed(0))
-    sample = Sampler(2, torch.device("cpu"))
-    plain, cooled = torch.cat([sample(chances.log(), one) for one in draws], 1)
-    assert torch.equal(plain, (draws[:, 0] >= torch.tensor([0.5, 0.75])).sum(1))
-    # A share s of the rest has a surprise of 0.69 + 8.29 s, whose cooling keeps s at 0.34.
-    assert (cooled > 0).float().mean().item() == pytest.approx(0.34, abs=0.02)
 
 
 def test_a_killed_run_resumes_to_the_same_bytes(gpt2, tmp_path):

@@ -1,5 +1,5 @@
 """A causal language model writes its own calibration text (Williams, Chrysostomou and Aletras,
-arXiv 2410.17170): from the start-of-text token on, at temperature 1 while it makes sense."""
+arXiv 2410.17170): from the start-of-text token on, sampled at temperature 1."""
 
 import inspect
 from collections.abc import Iterator, Sequence
@@ -14,28 +14,6 @@ from twofour.torch._running.weights import Progress, Weights, streamed_blocks
 _CACHE_BYTES = 2**30
 _MOST_SEQUENCES = 128
 _BLANK = -1
-_USUAL_SURPRISE = 3.0  # nats a token: about a small model's, on what people write
-_COOLING = 0.15  # added to the inverse temperature, for each nat past that
-_RECENT_TOKENS = 64
-
-
-class Sampler:
-    """Each unlikely token makes the next more so, until a small model writes gibberish. So a row
-    is cooled while its recent tokens are more surprising than people's would be."""
-
-    def __init__(self, rows: int, device: torch.device) -> None:
-        self._surprise = torch.full((rows, 1), _USUAL_SURPRISE, device=device)
-
-    def __call__(self, logits: torch.Tensor, draws: torch.Tensor) -> torch.Tensor:
-        """A column of tokens, for a column of uniform `draws`."""
-        sharpness = 1 + _COOLING * (self._surprise - _USUAL_SURPRISE).clamp(min=0)
-        chances = logits.float().log_softmax(-1)
-        totals = (chances * sharpness).softmax(-1).cumsum(-1)
-        if not totals[:, -1].isfinite().all():
-            raise ValueError("the model's own output is NaN or infinite: check its weights")
-        drawn = torch.searchsorted(totals, draws * totals[:, -1:], right=True)
-        self._surprise.lerp_(-chances.gather(1, drawn), 1 / _RECENT_TOKENS)
-        return drawn
 
 
 def _first_token(model: Any) -> int:
@@ -64,7 +42,6 @@ def _fill(
 
     length = tokens.shape[1]
     cache = preallocated_cache(model.config, length, dtype)
-    sample = Sampler(len(tokens), tokens.device)
     # transformers has renamed it.
     keyword = (
         "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
@@ -75,7 +52,10 @@ def _fill(
             raise ValueError(
                 "this model keeps no key-value cache to write with: pass --calibration"
             )
-        drawn = sample(output.logits[:, -1], draws[:, at : at + 1])[:, 0]
+        totals = output.logits[:, -1].float().softmax(-1).cumsum(-1)
+        if not totals[:, -1].isfinite().all():
+            raise ValueError("the model's own output is NaN or infinite: check its weights")
+        drawn = torch.searchsorted(totals, draws[:, at : at + 1] * totals[:, -1:])[:, 0]
         tokens[:, at] = drawn.where(tokens[:, at] == _BLANK, tokens[:, at])
         yield at
 
