@@ -18,6 +18,8 @@ import tiny
 import twofour
 from tiny import built, t5
 from twofour.torch import PruningWarning, evaluate, prune, prune_checkpoint
+from twofour.torch._data.batches import Inputs
+from twofour.torch._data.data import Data
 from twofour.torch._data.tasks import choose_context
 from twofour.torch._pruning.pruner import Pruner
 
@@ -315,3 +317,11 @@ def test_a_language_model_is_calibrated_at_all_its_learnt_positions(name, positi
     model = built(name, vocab_size=1024, max_position_embeddings=positions)
     assert choose_context(model, None) == context
     assert choose_context(model, 64) == 64
+
+
+@pytest.mark.parametrize(("words", "context"), [(700, 512), (4000, 512), (4200, 1024)])
+def test_a_short_text_gets_short_windows(words, context, gpt2, tmp_path):
+    (tmp_path / "text.txt").write_text("w1 " * words)
+    inputs = Inputs(tiny.model("gpt2"), gpt2)
+    batches, _ = inputs.calibration(Data(tmp_path / "text.txt"), None, None, 0)
+    assert {batch["input_ids"].shape[1] for batch in batches} == {context}

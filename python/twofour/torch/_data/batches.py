@@ -15,7 +15,7 @@ from twofour.checkpoint._files import read_json
 from twofour.torch._data.data import Data, as_running_text
 from twofour.torch._data.media import AUDIO, IMAGES, clips_of, read_clip, read_image
 from twofour.torch._data.records import Record
-from twofour.torch._data.tasks import choose_context, default_tokens, medium_of
+from twofour.torch._data.tasks import USUAL_CONTEXT, choose_context, default_tokens, medium_of
 from twofour.torch._data.tokens import CHARACTERS_PER_TOKEN, Tokens
 from twofour.torch._models.load import POOLING
 from twofour.torch._warnings import warn
@@ -25,6 +25,7 @@ Batch = dict[str, torch.Tensor]
 BATCH_TOKENS = 512
 HELD_OUT_SHARE = 1 / 8  # of the calibration data, taken beside it
 _LEAST_HELD = 16  # samples, where each gives a single prediction
+_FEW_WINDOWS = 4  # so few that holding a long one out would cost too much of the text
 BATCH_IMAGES = 4
 _CALIBRATION_MEDIA = {"images": 128, "audio": 32}
 _SAMPLED_CHARACTERS = 2**22  # at least; smaller data is taken whole
@@ -176,10 +177,13 @@ class Inputs:
     def text_calibration(
         self, records: list[Record], name: str, samples: int | None, context: int | None, seed: int
     ) -> tuple[list[Batch], list[Batch]]:
+        is_default = context is None
         tokens, context = self._tokens, choose_context(self.model, context)
         wanted = self._wanted_tokens(samples, context)
         if tokens.takes_running_text(records[0]):
             windows = list(tokens.windows(as_running_text(records), context))
+            if is_default and context > USUAL_CONTEXT and len(windows) <= _FEW_WINDOWS:
+                return self.text_calibration(records, name, samples, USUAL_CONTEXT, seed)
             if len(windows) > 2 and len(windows[-1]["input_ids"]) < context:
                 del windows[-1]
             what = f"{name} has at most {context} tokens, which is one sample (see --context)"

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-_CALIBRATION_CONTEXT, _LEARNT_CONTEXT = 512, 2048
+USUAL_CONTEXT, _LEARNT_CONTEXT = 512, 2048
 
 
 class Task(enum.Enum):
@@ -91,7 +91,7 @@ def choose_context(model: Any, context: int | None, default: int | None = None) 
     limit = getattr(model.config.get_text_config(), "max_position_embeddings", None) or math.inf
     if default is None:
         is_learnt = is_causal(model) and _has_learnt_positions(model, limit)
-        default = _LEARNT_CONTEXT if is_learnt else _CALIBRATION_CONTEXT
+        default = _LEARNT_CONTEXT if is_learnt else USUAL_CONTEXT
     # RoBERTa and its relatives number their positions from past the padding token.
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     if (padding := getattr(table, "padding_idx", None)) is not None:
