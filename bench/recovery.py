@@ -92,9 +92,9 @@ class Row(NamedTuple):
 
 
 ROWS = {
-    "gpt2": Row(GPT2, wikitext, "100min", perplexity),
+    "gpt2": Row(GPT2, wikitext, "130min", perplexity),
     "gpt2-short": Row(GPT2, wikitext, "20min", perplexity, ("--context", str(CONTEXT))),
-    "gpt2-no-data": Row(GPT2, None, "40min", perplexity),
+    "gpt2-no-data": Row(GPT2, None, "35min", perplexity),
     "smollm2": Row(SMOLLM, wikitext, "60min", perplexity),
     "smollm2-no-data": Row(SMOLLM, None, "70min", perplexity),
     "minilm": Row(MINILM, sentences, "105min", vectors, INT8),
