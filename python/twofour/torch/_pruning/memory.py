@@ -1,14 +1,12 @@
 """The memory that pruning a part takes, from the sizes that one batch showed."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
-
-import torch
-from torch.utils._pytree import tree_leaves
 
 from twofour.checkpoint._manifest import Layout
 from twofour.torch._pruning.chains import Part
+from twofour.torch._running.blocks import main_input
 
 # For each weight, beside the dense one: the pruned one, its step size, and a copy of either.
 _SOLVED_BYTES = 12
@@ -18,13 +16,9 @@ _TEMPORARIES = 12  # of one batch's hidden states
 
 
 def batches_like_the_first(batches: Sequence[Any]) -> float:
-    """How many of its size all would make, by each one's first tensor."""
-
-    def elements(batch: Any) -> int:
-        leaves = tree_leaves(dict(batch) if isinstance(batch, Mapping) else batch)
-        return next((leaf.numel() for leaf in leaves if torch.is_tensor(leaf)), 0) or 1
-
-    return sum(map(elements, batches)) / elements(batches[0])
+    """How many of its size all would make."""
+    sizes = [1 if main is None else max(1, main.numel()) for main in map(main_input, batches)]
+    return sum(sizes) / sizes[0]
 
 
 def of_states(part: Part, batches: float, trains: bool) -> float:

@@ -34,9 +34,8 @@ class StateLoss:
         floor = 0.1 * torch.cat([square.flatten() for square in squares]).median() + 1e-20
         self._positions = [(square + floor).rsqrt() for square in squares]
         scaled = trimming(zip(self._targets, self._positions, strict=True))
-        channels = torch.stack([_channel_means((t * scale).square()) for t, scale in scaled]).mean(
-            0
-        )
+        means = [_channel_means((target * scale).square()) for target, scale in scaled]
+        channels = torch.stack(means).mean(0)
         self._channels = (channels + channels.mean() + 1e-20).rsqrt()
 
     def __call__(self, output: torch.Tensor, index: int) -> torch.Tensor:

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
 from twofour._base.text import duration
 from twofour.torch._data.corpus import Corpus, Stream
@@ -25,6 +24,7 @@ from twofour.torch._recovery.snapshots import Snapshots
 from twofour.torch._recovery.student import Student
 from twofour.torch._recovery.team import Team
 from twofour.torch._running.arithmetic import small_operations
+from twofour.torch._running.blocks import main_input
 from twofour.torch._running.heap import keeping_freed_memory
 from twofour.torch._running.weights import Progress
 from twofour.torch._warnings import warn
@@ -37,9 +37,7 @@ _TRAINING_COST = 2.2  # of a batch, over that of running both models on it
 
 
 def _main_input(batch: Any) -> torch.Tensor:
-    named = dict(batch) if isinstance(batch, Mapping) else {}
-    tensors = filter(torch.is_tensor, (named.get("input_ids"), *tree_leaves(named or batch)))
-    if (first := next(tensors, None)) is None:
+    if (first := main_input(batch)) is None:
         raise ValueError("a batch has no tensor in it")
     return first
 

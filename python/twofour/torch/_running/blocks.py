@@ -64,6 +64,13 @@ def call(model: nn.Module, batch: Any, convert: Any) -> Any:
     return model(*tree_map_only(torch.Tensor, convert, tuple(arguments)))
 
 
+def main_input(batch: Any) -> torch.Tensor | None:
+    """Its token ids, or else its first tensor."""
+    named = dict(batch) if isinstance(batch, Mapping) else {}
+    tensors = filter(torch.is_tensor, (named.get("input_ids"), *tree_leaves(named or batch)))
+    return next(tensors, None)
+
+
 def first_tensor(structure: Any) -> torch.Tensor | None:
     """The hidden state among a block's arguments or results."""
     tensors = (x for x in tree_leaves(structure) if isinstance(x, torch.Tensor))
