@@ -144,18 +144,20 @@ def test_a_language_model_that_repeats_itself_gets_a_warning(gpt2, text):
 
 
 def test_a_decoder_is_calibrated_on_what_it_writes(text, tmp_path, monkeypatch):
-    seen, run = [], Pruner.run
-    monkeypatch.setattr(
-        Pruner,
-        "run",
-        lambda self, batches, *rest: seen.extend(batches) or run(self, batches, *rest),
-    )
+    seen, walk = {}, Pruner._walk
+
+    def noting(pruner, chain, batches, *rest):
+        seen[pruner] = batches
+        walk(pruner, chain, batches, *rest)
+
+    monkeypatch.setattr(Pruner, "_walk", noting)
     folder = tiny.saved_with_tokenizer(t5(), tmp_path / "in")
     prune_checkpoint(folder, tmp_path / "out", method="wanda", calibration=text, samples=3)
     prune(t5(), [{"input_ids": torch.tensor(tiny.TOKENS)}], method="wanda")
     rows = [
         row
-        for batch in seen
+        for batches in seen.values()
+        for batch in batches
         for row in zip(batch["input_ids"], batch["decoder_input_ids"], strict=True)
     ]
     assert len(rows) == 3 + 2

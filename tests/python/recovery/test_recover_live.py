@@ -307,3 +307,16 @@ def test_a_trainable_checkpoint_keeps_its_masks_in_any_loop(pruned, tmp_path):
     model(UNSEEN, labels=UNSEEN).loss.backward()
     optimizer.step()
     assert torch.equal(weight != before, before != 0)
+
+
+@pytest.mark.parametrize(
+    ("run", "refusal"),
+    [
+        (prune, "reconstruct needs about"),
+        (lambda model, **given: recover(model, budget="1k", **given), "recovery needs at least"),
+    ],
+)
+def test_a_run_that_cannot_fit_is_refused_before_text_is_written(run, refusal, monkeypatch):
+    monkeypatch.setattr("twofour._core.memory_limit", lambda: 10**9)
+    with pytest.raises(ValueError, match=refusal):
+        run(tiny.model("gpt2"), progress=lambda stage, _: pytest.fail(f"it began {stage}"))

@@ -44,6 +44,13 @@ def token_batches(rows: Iterable[Batch], tokens: int = BATCH_TOKENS) -> list[Bat
     ]
 
 
+def stand_ins(model: Any, samples: int | None = None, context: int | None = None) -> list[Batch]:
+    """For text that is still to be written, so that estimates and refusals can come before it."""
+    context = choose_context(model, context)
+    samples = samples or math.ceil(default_tokens(model) / context)
+    return token_batches([{"input_ids": torch.arange(context) % 2}] * samples)
+
+
 def _split(
     items: Sequence[Any], samples: int, seed: int, what: str, least_held: int = _LEAST_HELD
 ) -> tuple[list[Any], list[Any]]:

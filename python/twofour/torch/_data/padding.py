@@ -1,7 +1,7 @@
 """Takes the padding out of a user's batches, so that no statistic or loss sees it."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -53,3 +53,7 @@ def without_padding(model: nn.Module, batch: Any) -> list[Any]:
 
     alike = [(lengths == one).all(1) for one in torch.unique(lengths, dim=0) if one.all()]
     return [{name: cut(name, value, rows) for name, value in named.items()} for rows in alike]
+
+
+def all_without_padding(model: nn.Module, batches: Iterable[Any]) -> list[Any]:
+    return [part for batch in batches for part in without_padding(model, batch)]

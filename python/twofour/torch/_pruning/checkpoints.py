@@ -11,11 +11,10 @@ from twofour.checkpoint._card import public_name
 from twofour.checkpoint._locate import Model, PathName
 from twofour.checkpoint._report import Report
 from twofour.checkpoint._source import open_source
-from twofour.torch._data.batches import HELD_OUT_SHARE, Batch, Inputs, token_batches
+from twofour.torch._data.batches import HELD_OUT_SHARE, Batch, Inputs, stand_ins, token_batches
 from twofour.torch._data.data import Data
-from twofour.torch._data.decoder_inputs import with_decoder_inputs
 from twofour.torch._data.tasks import is_causal
-from twofour.torch._pruning.job import Job, check_data_options, needs_data, scored, stand_ins
+from twofour.torch._pruning.job import Job, check_data_options, needs_data, scored
 from twofour.torch._pruning.journal import Journal
 from twofour.torch._running import self_written
 from twofour.torch._running.arithmetic import find_device
@@ -108,7 +107,6 @@ def prune_checkpoint(
 
     with job.journal(batches) as journal:
         with evaluating(dense):
-            batches = with_decoder_inputs(weights, batches, progress)
             pruner = job.pruner(batches, journal, data is None, announce)
             if data is None:
                 batches, held_out = _self_written(weights, journal, batches, seed, progress)

@@ -22,8 +22,8 @@ from twofour.checkpoint._report import Report
 from twofour.checkpoint._source import Source, open_source
 from twofour.checkpoint._staging import check_space
 from twofour.checkpoint._tensors import stored_values
-from twofour.torch._data.batches import Batch, Inputs, token_batches
-from twofour.torch._data.tasks import choose_context, default_tokens, medium_of
+from twofour.torch._data.batches import Batch, Inputs
+from twofour.torch._data.tasks import medium_of
 from twofour.torch._layers.table_weight import TableWeight
 from twofour.torch._models.choice import possible_parameters
 from twofour.torch._models.load import read_tensor
@@ -157,13 +157,6 @@ def check_data_options(calibration: PathName | None, column: object, samples: in
         raise ValueError(f"--samples is {samples}, but must be at least 1")
     if calibration is None and column:
         raise ValueError("--column is for the data of --calibration")
-
-
-def stand_ins(dense: Any, samples: int | None, context: int | None) -> list[Batch]:
-    """For text that is still to be written, so that the estimate can come before the writing."""
-    context = choose_context(dense, context)
-    samples = samples or math.ceil(default_tokens(dense) / context)
-    return token_batches([{"input_ids": torch.arange(context) % 2}] * samples)
 
 
 def needs_data(model: Model, dense: Any) -> ValueError:

@@ -10,10 +10,9 @@ from twofour._base.arrays import as_array
 from twofour._base.quantization import Quantization
 from twofour._matrix import compress, quantize_with
 from twofour.checkpoint._manifest import Layout, scales_name
-from twofour.torch._data.batches import token_batches
-from twofour.torch._data.decoder_inputs import with_decoder_inputs
-from twofour.torch._data.padding import without_padding
-from twofour.torch._data.tasks import choose_context, default_tokens, is_causal
+from twofour.torch._data.batches import Batch, stand_ins, token_batches
+from twofour.torch._data.padding import all_without_padding
+from twofour.torch._data.tasks import is_causal
 from twofour.torch._layers.packed import FLOATS, PackedWeight
 from twofour.torch._layers.sparse_weight import SparseWeight
 from twofour.torch._models.choice import choose_parameters
@@ -68,16 +67,20 @@ class InMemory:
             replace_parameters(model, converted)
 
 
-def _self_written(model: Any, device: torch.device, seed: int, progress: Progress | None) -> Any:
+def stand_ins_for_own_text(model: Any) -> list[Batch]:
     if not is_causal(model):
         raise ValueError(
-            "only a causal language model can write its own calibration data: pass batches of "
-            "this model's inputs"
+            "only a causal language model can write its own data: pass batches of this model's "
+            "inputs"
         )
-    context = choose_context(model, None)
-    tokens = write_text(
-        model, device, -(-default_tokens(model) // context), context, seed, progress
-    )
+    return stand_ins(model)
+
+
+def _self_written(
+    weights: Weights, like: list[Batch], seed: int, progress: Progress | None
+) -> list[Batch]:
+    samples, context = torch.cat([batch["input_ids"] for batch in like]).shape
+    tokens = write_text(weights.model, weights.device, samples, context, seed, progress)
     return token_batches([{"input_ids": row} for row in tokens])
 
 
@@ -133,13 +136,13 @@ def prune(
     weights = Weights(model, find_device(device or next(iter(chosen)).device))
     layouts = {name: chosen[t] for name, t in weights.originals.items() if t in chosen}
     results = InMemory(weights.originals)
-    data = None if batches is None else [one for b in batches for one in without_padding(model, b)]
+    data = None if batches is None else all_without_padding(model, batches)
     if data == []:
         raise ValueError("too little calibration: there are no batches")
     tables = quantized_tables(model, exclude) if quantization and quantize_embeddings else {}
     with evaluating(model):
-        data = data or _self_written(model, weights.device, seed, progress)
-        data = with_decoder_inputs(weights, data, progress)
-        Pruner(weights, layouts, settings, data).run(data, results, progress)
+        like = data or stand_ins_for_own_text(model)
+        pruner = Pruner(weights, layouts, settings, like)
+        pruner.run(data or _self_written(weights, like, seed, progress), results, progress)
     results.apply(model, layouts, quantization, tables)
     return model

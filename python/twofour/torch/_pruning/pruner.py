@@ -14,6 +14,7 @@ from twofour._base.text import size
 from twofour.checkpoint._manifest import Layout, scales_name
 from twofour.checkpoint._roles import is_expert
 from twofour.checkpoint._tensors import about
+from twofour.torch._data.decoder_inputs import with_decoder_inputs
 from twofour.torch._pruning import memory, one_shot
 from twofour.torch._pruning.chains import Chains, Part, Sample
 from twofour.torch._pruning.methods import METHODS, Method
@@ -87,7 +88,8 @@ def _find_parts(weights: Weights, layouts: Mapping[str, Layout]) -> list[Part]:
 
 class Pruner:
     """To be made and used inside `evaluating(model)`. `batches` show how the model runs, and how
-    much data there will be. It refuses a run that cannot fit in memory."""
+    much data there will be. It refuses a run that cannot fit in memory, so make it before any data
+    is written."""
 
     def __init__(
         self,
@@ -98,6 +100,7 @@ class Pruner:
     ) -> None:
         self._weights, self._layouts, self._settings = weights, layouts, settings
         self._method = METHODS[settings.method]
+        batches = [*with_decoder_inputs(weights, batches[:1], None), *batches[1:]]
         self._chains = Chains(weights, _find_parts(weights, layouts), batches[0])
         self._parts = [part for chain in self._chains for part in chain]
         self.left_dense: list[str] = []  # the parameters that got no data
@@ -144,6 +147,7 @@ class Pruner:
 
     def run(self, batches: Sequence[Any], results: Results, progress: Progress | None) -> None:
         """Parts that `results` has already are only run, to carry the data past them."""
+        batches = with_decoder_inputs(self._weights, batches, progress)
         todo = [part for part in self._parts if self._layouts_of(part, results)]
 
         def report(part: Part, share: float) -> None:

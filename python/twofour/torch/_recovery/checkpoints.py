@@ -15,13 +15,12 @@ from twofour.checkpoint._card import public_name
 from twofour.checkpoint._locate import Model, PathName
 from twofour.checkpoint._source import open_source
 from twofour.checkpoint._staging import RESUME, hidden_folder
-from twofour.torch._data.batches import Batch, Inputs, open_processor
+from twofour.torch._data.batches import Batch, Inputs, open_processor, stand_ins
 from twofour.torch._data.corpus import Corpus, open_corpus, other_data, python_manual
 from twofour.torch._data.data import Data
-from twofour.torch._data.decoder_inputs import with_decoder_inputs
 from twofour.torch._data.tasks import choose_context, is_causal, medium_of
 from twofour.torch._pruning.checkpoints import Outcome
-from twofour.torch._pruning.job import Job, check_data_options, needs_data, scored, stand_ins
+from twofour.torch._pruning.job import Job, check_data_options, needs_data, scored
 from twofour.torch._pruning.journal import TRAINING, Journal
 from twofour.torch._recovery import curve as curves
 from twofour.torch._recovery.budget import Budget
@@ -65,22 +64,6 @@ def _describe(budget: Budget, unit: str, team: Team, arrangement: Arrangement) -
         + f" in each of {team.size} processes, under {kind}" * (team.size > 1)
         + ", with activation checkpointing" * arrangement.recomputes
     )
-
-
-def _pruning(
-    job: Job, like: list[Batch], journal: Journal, watcher: Watcher
-) -> Callable[[Corpus], None]:
-    """Set up on batches `like` the corpus's, so that a refusal comes before any text is written."""
-    with evaluating(job.dense):
-        first = with_decoder_inputs(job.weights, like[:1], None)
-        pruner = job.pruner([*first, *like[1:]], journal, False, watcher.announce)
-
-    def prune(corpus: Corpus) -> None:
-        with evaluating(job.dense):
-            batches = with_decoder_inputs(job.weights, corpus.calibration, watcher.progress)
-            pruner.run(batches, journal, watcher.progress)
-
-    return prune
 
 
 def _watcher(
@@ -166,14 +149,16 @@ def recover_checkpoint(
             weights = sum(job.weights.originals[name].numel() for name in trained)
             snapshots = SNAPSHOT_BYTES * weights * (1 if any(folder.glob(f"{TRAINING}*")) else 2)
             journal = stack.enter_context(job.journal(first, *run, more_bytes=snapshots))
-            prune = _pruning(job, first, journal, watcher)
+            with evaluating(dense):
+                pruner = job.pruner(first, journal, False, watcher.announce)
         team.wait()
         if isinstance(source, Writer):
             least = math.ceil(1.5 * sum(batch["input_ids"].numel() for batch in first))
             source.fill(folder / "text", spending, least, seed, team, watcher.progress)
             source, spending = corpus_of(Data(folder / "text")), after_writing(spending)
         if team.is_first:
-            prune(source)
+            with evaluating(dense):
+                pruner.run(source.calibration, journal, watcher.progress)
         team.wait()
 
         pruned = Journal(folder, job.types).tensors

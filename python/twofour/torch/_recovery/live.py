@@ -19,15 +19,19 @@ from twofour.checkpoint._manifest import Layout, scales_name
 from twofour.torch._data.batches import token_batches
 from twofour.torch._data.corpus import Corpus, Stream
 from twofour.torch._data.data import Data
-from twofour.torch._data.decoder_inputs import with_decoder_inputs
-from twofour.torch._data.padding import without_padding
-from twofour.torch._data.tasks import choose_context, default_tokens, is_causal
+from twofour.torch._data.padding import all_without_padding
+from twofour.torch._data.tasks import choose_context, default_tokens
 from twofour.torch._layers.linear import set_quantize_inputs
 from twofour.torch._layers.packed import PackedWeight
 from twofour.torch._layers.sparse_weight import SparseWeight
 from twofour.torch._models.convert import quantized_tables
 from twofour.torch._models.masks import is_2_4, mask_buffers, release_masks
-from twofour.torch._pruning.live import InMemory, check_batches, choose_layers
+from twofour.torch._pruning.live import (
+    InMemory,
+    check_batches,
+    choose_layers,
+    stand_ins_for_own_text,
+)
 from twofour.torch._pruning.pruner import Pruner, Settings
 from twofour.torch._recovery.budget import Budget
 from twofour.torch._recovery.curve import Check
@@ -81,8 +85,6 @@ def _corpus(batches: Iterable[Any], held_out: Iterable[Any] | None) -> Corpus:
 def _own_text(
     model: Any, tokenizer: Any, folder: Path, budget: Budget, seed: int, team: Team, shown: Progress
 ) -> list[Any]:
-    if not is_causal(model):
-        raise ValueError("only a causal language model can write its own data: pass batches")
     writer = Writer(model, tokenizer, choose_context(model, None), True)
     writer.fill(folder, budget, math.ceil(1.2 * default_tokens(model)), seed, team, shown)
     return token_batches({"input_ids": torch.tensor(one.ids)} for one in Data(folder).records())
@@ -174,25 +176,27 @@ def recover(
             kept /= hashlib.sha256(run.encode()).hexdigest()[:16]
             kept.mkdir(parents=True, exist_ok=True)
         if batches is None:
+            like = stand_ins_for_own_text(dense)[:1] * _CALIBRATION_BATCHES
+        else:
+            like = (corpus := _corpus(batches, held_out)).calibration
+        trained = trained_names(weights, layouts)
+        arrangement = arrange(weights, trained, max(like, key=size_of), 1, team, shard)
+        if prunes := teacher is None and team.is_first:
+            with evaluating(model):
+                pruner = Pruner(weights, layouts, settings, all_without_padding(model, like))
+
+        if batches is None:
             if team.size > 1 and not kept:
                 raise ValueError("several processes need a `folder` to share the text they write")
             text = (kept or Path(scratch)) / "text"
-            batches = _own_text(dense, tokenizer, text, spending, seed, team, watcher.progress)
-            spending = after_writing(spending)
-        corpus = _corpus(batches, held_out)
+            written = _own_text(dense, tokenizer, text, spending, seed, team, watcher.progress)
+            corpus, spending = _corpus(written, held_out), after_writing(spending)
         data_digest = digest([corpus.checks, corpus.calibration]).hex()[:16]
         if team.sums(team.from_first(data_digest) != data_digest)[0]:
             raise ValueError("every process needs the same batches: recovery shares them out")
-        trained = trained_names(weights, layouts)
-        arrangement = arrange(
-            weights, trained, max(corpus.calibration, key=size_of), 1, team, shard
-        )
-
-        if teacher is None and team.is_first:
+        if prunes:
             with evaluating(model):
-                data = [one for b in corpus.calibration for one in without_padding(model, b)]
-                data = with_decoder_inputs(weights, data, progress)
-                Pruner(weights, layouts, settings, data).run(data, results, progress)
+                pruner.run(all_without_padding(model, corpus.calibration), results, progress)
         results.tensors = team.from_first(results.tensors)
         is_rounded = bool(quantization and quantize_embeddings)
         tables = quantized_tables(model, exclude) if is_rounded else dict[Any, PackedWeight]()
