@@ -95,12 +95,12 @@ ROWS = {
     "gpt2": Row(GPT2, wikitext, "130min", perplexity),
     "gpt2-short": Row(GPT2, wikitext, "20min", perplexity, ("--context", str(CONTEXT))),
     "gpt2-no-data": Row(GPT2, None, "35min", perplexity),
-    "smollm2": Row(SMOLLM, wikitext, "60min", perplexity),
+    "smollm2": Row(SMOLLM, wikitext, "140min", perplexity),
     "smollm2-no-data": Row(SMOLLM, None, "70min", perplexity),
     "minilm": Row(MINILM, sentences, "105min", vectors, INT8),
     "minilm-short": Row(MINILM, sentences, "12min", vectors, INT8),
     "sst2": Row(CLASSIFIER, phrases, "35min", accuracy, INT8),
-    "resnet": Row("microsoft/resnet-50", pictures, "20min", agreement, ("--samples", "512")),
+    "resnet": Row("microsoft/resnet-50", pictures, "140min", agreement, ("--samples", "512")),
 }
 # The rate of each, over a 2:4 model's: the better of 1 and 2.5, on MiniLM's held-out data.
 CUTS = {"width": 1, "depth": 2.5}
