@@ -40,7 +40,7 @@ def add_an_encoder(monkeypatch):
 def files(page, gpt2, text, tmp_path, monkeypatch):
     """What the examples name. A folder by a Hub model's name stands in for the download."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("twofour.torch._pruning.job.default_tokens", lambda _: 512)
+    monkeypatch.setattr("twofour.torch._data.batches.default_tokens", lambda _: 512)
     monkeypatch.setattr("twofour._base.timing._MIN_ROUNDS", 2)
     for name in ("MODEL", "openai-community/gpt2"):
         shutil.copytree(gpt2, name)
