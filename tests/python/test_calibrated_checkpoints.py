@@ -116,8 +116,8 @@ def test_a_long_run_names_the_faster_methods(gpt2, text, tmp_path, monkeypatch):
 def test_self_written_text_follows_the_models_own_distribution(kind, monkeypatch):
     monkeypatch.setattr("twofour.torch._running.arithmetic._has_bfloat16", lambda _: False)
     model = tiny.model(kind)
+    tokens = write_text(model, torch.device("cpu"), 5, 12, 7, None)
     with evaluating(model):
-        tokens = write_text(model, torch.device("cpu"), 5, 12, 7, None)
         totals = model(tokens).logits[:, :-1].softmax(-1).cumsum(-1)
     draws = torch.rand(5, 12, generator=torch.Generator().manual_seed(7))
     assert torch.equal(tokens[:, 1:], (totals < draws[:, 1:, None]).sum(-1))

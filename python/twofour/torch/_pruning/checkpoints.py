@@ -19,7 +19,7 @@ from twofour.torch._pruning.journal import Journal
 from twofour.torch._running import self_written
 from twofour.torch._running.arithmetic import find_device
 from twofour.torch._running.deferred import open_model
-from twofour.torch._running.weights import Progress, Weights, evaluating
+from twofour.torch._running.weights import Progress, Weights
 from twofour.torch._scoring.score import Score
 from twofour.torch._warnings import warn
 
@@ -106,11 +106,10 @@ def prune_checkpoint(
     origin = f"of {public_name(data.name)}" if data else "that it wrote itself"
 
     with job.journal(batches) as journal:
-        with evaluating(dense):
-            pruner = job.pruner(batches, journal, data is None, announce)
-            if data is None:
-                batches, held_out = _self_written(weights, journal, batches, seed, progress)
-            pruner.run(batches, journal, progress)
+        pruner = job.pruner(batches, journal, data is None, announce)
+        if data is None:
+            batches, held_out = _self_written(weights, journal, batches, seed, progress)
+        pruner.run(batches, journal, progress)
         report = job.write(journal.tensors, f"on {found} samples {origin}")
     return Outcome(
         report, scored(conversion.target, dense, inputs, held_out, weights.device, progress)

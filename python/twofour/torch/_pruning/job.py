@@ -238,7 +238,6 @@ class Job:
         is_self_written: bool,
         announce: Callable[[str], None],
     ) -> Pruner:
-        """To be made and used inside `evaluating(self.dense)`."""
         pruner = Pruner(self.weights, self.layouts, self.settings, batches)
         announce(_estimate(pruner, self.settings.method, is_self_written))
         if journal.tensors:

@@ -20,7 +20,7 @@ from twofour.torch._models.convert import quantized_tables, replace_parameters
 from twofour.torch._pruning.pruner import EPOCHS, Pruner, Settings
 from twofour.torch._running.arithmetic import find_device
 from twofour.torch._running.self_written import write_text
-from twofour.torch._running.weights import Progress, Tensors, Weights, evaluating
+from twofour.torch._running.weights import Progress, Tensors, Weights
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
@@ -140,9 +140,8 @@ def prune(
     if data == []:
         raise ValueError("too little calibration: there are no batches")
     tables = quantized_tables(model, exclude) if quantization and quantize_embeddings else {}
-    with evaluating(model):
-        like = data or stand_ins_for_own_text(model)
-        pruner = Pruner(weights, layouts, settings, like)
-        pruner.run(data or _self_written(weights, like, seed, progress), results, progress)
+    like = data or stand_ins_for_own_text(model)
+    pruner = Pruner(weights, layouts, settings, like)
+    pruner.run(data or _self_written(weights, like, seed, progress), results, progress)
     results.apply(model, layouts, quantization, tables)
     return model

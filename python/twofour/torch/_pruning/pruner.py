@@ -30,7 +30,7 @@ from twofour.torch._running.arithmetic import (
     multiply_adds_per_second,
 )
 from twofour.torch._running.blocks import find_blocks
-from twofour.torch._running.weights import Progress, Tensors, Weights
+from twofour.torch._running.weights import Progress, Tensors, Weights, evaluating
 from twofour.torch._warnings import warn
 
 EPOCHS = 3
@@ -87,9 +87,8 @@ def _find_parts(weights: Weights, layouts: Mapping[str, Layout]) -> list[Part]:
 
 
 class Pruner:
-    """To be made and used inside `evaluating(model)`. `batches` show how the model runs, and how
-    much data there will be. It refuses a run that cannot fit in memory, so make it before any data
-    is written."""
+    """`batches` show how the model runs, and how much data there will be. It refuses a run that
+    cannot fit in memory, so make it before any data is written."""
 
     def __init__(
         self,
@@ -100,8 +99,9 @@ class Pruner:
     ) -> None:
         self._weights, self._layouts, self._settings = weights, layouts, settings
         self._method = METHODS[settings.method]
-        batches = [*with_decoder_inputs(weights, batches[:1], None), *batches[1:]]
-        self._chains = Chains(weights, _find_parts(weights, layouts), batches[0])
+        with evaluating(weights.model):
+            batches = [*with_decoder_inputs(weights, batches[:1], None), *batches[1:]]
+            self._chains = Chains(weights, _find_parts(weights, layouts), batches[0])
         self._parts = [part for chain in self._chains for part in chain]
         self.left_dense: list[str] = []  # the parameters that got no data
         self._unseen: list[str] = []  # experts that got none
@@ -147,16 +147,17 @@ class Pruner:
 
     def run(self, batches: Sequence[Any], results: Results, progress: Progress | None) -> None:
         """Parts that `results` has already are only run, to carry the data past them."""
-        batches = with_decoder_inputs(self._weights, batches, progress)
         todo = [part for part in self._parts if self._layouts_of(part, results)]
 
         def report(part: Part, share: float) -> None:
             if progress and part in todo:
                 progress(f"pruning {part.name}", (todo.index(part) + share) / len(todo))
 
-        for chain in self._chains:
-            if any(part in todo for part in chain):
-                self._walk(chain, batches, results, report)
+        with evaluating(self._weights.model):
+            batches = with_decoder_inputs(self._weights, batches, progress)
+            for chain in self._chains:
+                if any(part in todo for part in chain):
+                    self._walk(chain, batches, results, report)
         self._warn_of_scarce_data()
         if progress:
             progress("pruning", 1)

@@ -33,7 +33,7 @@ from twofour.torch._recovery.student import studying
 from twofour.torch._recovery.team import Team, joined
 from twofour.torch._recovery.writing import SENTENCES_CONTEXT, WRITER, Writer, after_writing
 from twofour.torch._running.deferred import open_model
-from twofour.torch._running.weights import Progress, evaluating
+from twofour.torch._running.weights import Progress
 
 _UNITS = {"text": "tokens", "images": "images", "audio": "clips"}
 
@@ -149,16 +149,14 @@ def recover_checkpoint(
             weights = sum(job.weights.originals[name].numel() for name in trained)
             snapshots = SNAPSHOT_BYTES * weights * (1 if any(folder.glob(f"{TRAINING}*")) else 2)
             journal = stack.enter_context(job.journal(first, *run, more_bytes=snapshots))
-            with evaluating(dense):
-                pruner = job.pruner(first, journal, False, watcher.announce)
+            pruner = job.pruner(first, journal, False, watcher.announce)
         team.wait()
         if isinstance(source, Writer):
             least = math.ceil(1.5 * sum(batch["input_ids"].numel() for batch in first))
             source.fill(folder / "text", spending, least, seed, team, watcher.progress)
             source, spending = corpus_of(Data(folder / "text")), after_writing(spending)
         if team.is_first:
-            with evaluating(dense):
-                pruner.run(source.calibration, journal, watcher.progress)
+            pruner.run(source.calibration, journal, watcher.progress)
         team.wait()
 
         pruned = Journal(folder, job.types).tensors

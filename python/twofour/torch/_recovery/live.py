@@ -44,7 +44,7 @@ from twofour.torch._recovery.student import studying
 from twofour.torch._recovery.teacher import digest
 from twofour.torch._recovery.team import Team, joined
 from twofour.torch._recovery.writing import Writer, after_writing
-from twofour.torch._running.weights import Progress, Weights, evaluating
+from twofour.torch._running.weights import Progress, Weights
 from twofour.torch._warnings import warn
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
@@ -182,8 +182,7 @@ def recover(
         trained = trained_names(weights, layouts)
         arrangement = arrange(weights, trained, max(like, key=size_of), 1, team, shard)
         if prunes := teacher is None and team.is_first:
-            with evaluating(model):
-                pruner = Pruner(weights, layouts, settings, all_without_padding(model, like))
+            pruner = Pruner(weights, layouts, settings, all_without_padding(model, like))
 
         if batches is None:
             if team.size > 1 and not kept:
@@ -195,8 +194,7 @@ def recover(
         if team.sums(team.from_first(data_digest) != data_digest)[0]:
             raise ValueError("every process needs the same batches: recovery shares them out")
         if prunes:
-            with evaluating(model):
-                pruner.run(all_without_padding(model, corpus.calibration), results, progress)
+            pruner.run(all_without_padding(model, corpus.calibration), results, progress)
         results.tensors = team.from_first(results.tensors)
         is_rounded = bool(quantization and quantize_embeddings)
         tables = quantized_tables(model, exclude) if is_rounded else dict[Any, PackedWeight]()

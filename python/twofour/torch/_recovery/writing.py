@@ -18,7 +18,7 @@ from twofour.torch._recovery.openings import OPENINGS, REQUESTS
 from twofour.torch._recovery.team import Team
 from twofour.torch._running.arithmetic import fastest_type
 from twofour.torch._running.self_written import sequences_at_once, write_text
-from twofour.torch._running.weights import Progress, evaluating
+from twofour.torch._running.weights import Progress
 
 WRITER = "HuggingFaceTB/SmolLM2-135M-Instruct"  # for models that cannot write
 SENTENCES_CONTEXT = 96
@@ -74,8 +74,7 @@ class Writer:
     ) -> Sequence[dict[str, Any]]:
         chance, tokenizer = random.Random(seed), self._tokenizer
         openings = [_opening(tokenizer, self._is_for_itself, chance) for _ in range(count)]
-        with evaluating(self._model):
-            tokens = write_text(self._model, device, count, self._context, seed, progress, openings)
+        tokens = write_text(self._model, device, count, self._context, seed, progress, openings)
         if self._is_for_itself:
             return [{"input_ids": row} for row in tokens.tolist()]
         written = tokenizer.batch_decode(tokens, skip_special_tokens=True)

@@ -66,7 +66,8 @@ def attention_for(batch: Any, dtype: torch.dtype, device: torch.device) -> Any:
 @functools.cache
 def multiply_adds_per_second(device: torch.device) -> float:
     square = torch.ones(1024, 1024, device=device)
-    [timing] = interleave({"": lambda: (square @ square)[0, 0].item()}, 0).values()
+    with FastProducts():
+        [timing] = interleave({"": lambda: (square @ square)[0, 0].item()}, 0).values()
     return 1e3 * 1024**3 / timing.median_ms
 
 

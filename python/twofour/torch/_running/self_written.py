@@ -9,7 +9,7 @@ import torch
 
 from twofour import _core
 from twofour.torch._running.arithmetic import fastest_type, products_in
-from twofour.torch._running.weights import Progress, Weights, streamed_blocks
+from twofour.torch._running.weights import Progress, Weights, evaluating, streamed_blocks
 
 _CACHE_BYTES = 2**30
 _MOST_SEQUENCES = 128
@@ -69,8 +69,7 @@ def write_text(
     progress: Progress | None,
     openings: Sequence[Sequence[int]] = (),
 ) -> torch.Tensor:
-    """Tokens, as [count, context], with `openings` at the start of the first rows. To be called
-    inside `evaluating(model)`."""
+    """Tokens, as [count, context], with `openings` at the start of the first rows."""
     dtype = fastest_type(device)
     weights = Weights(model, device, dtype)
     draws = torch.rand(count, context, generator=torch.Generator().manual_seed(seed)).to(device)
@@ -79,7 +78,11 @@ def write_text(
     for row, opening in zip(tokens, openings, strict=False):
         row[: len(opening)] = row.new_tensor(opening[:context])
     rounds = -(-count // sequences_at_once(model, context, dtype))
-    with weights.running(streamed_blocks(weights), {}), products_in(dtype, device):
+    with (
+        evaluating(model),
+        weights.running(streamed_blocks(weights), {}),
+        products_in(dtype, device),
+    ):
         groups = zip(tokens.tensor_split(rounds), draws.tensor_split(rounds), strict=True)
         for done, group in enumerate(groups):
             for position in _fill(model, *group, dtype):
