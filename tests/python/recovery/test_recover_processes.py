@@ -9,11 +9,12 @@ import sys
 import pytest
 import torch
 import transformers
+from accelerate.state import AcceleratorState, DistributedType, PartialState
 
 import tiny
 import twofour
 from twofour import cli
-from twofour.torch import recover
+from twofour.torch import convert, prune, recover
 from twofour.torch._recovery import descent, loop
 
 pytestmark = [
@@ -78,30 +79,80 @@ def test_a_killed_run_resumes_to_the_same_bytes(gpt2, corpus, tmp_path, command)
     assert tiny.contents(tmp_path / "out") == tiny.contents(tmp_path / "whole")
 
 
-def live_and_under_trainer(folder):
-    """Each of two processes, or the only one."""
-    tokens = torch.randint(97, (24, 8, 16), generator=torch.Generator().manual_seed(0))
-    model = recover(tiny.model("llama"), tokens.unbind(), budget="2k", shard=True)
+TOKENS = torch.randint(97, (24, 8, 16), generator=torch.Generator().manual_seed(0))
+
+
+def trained(model, folder, resumes=None, **more):
     settings = transformers.TrainingArguments(
         folder,
         max_steps=8,
+        save_steps=4,
         learning_rate=2e-3,
         gradient_accumulation_steps=2 // int(os.environ.get("WORLD_SIZE", 1)),
         use_cpu=True,
         report_to=[],
+        **more,
     )
-    data = [{"input_ids": ids} for ids in tokens.flatten(0, 1)]
+    data = [{"input_ids": ids} for ids in TOKENS.flatten(0, 1)]
     callbacks = [twofour.torch.RecoveryCallback(tiny.model("llama"))]
-    transformers.Trainer(model, settings, train_dataset=data, callbacks=callbacks).train()
+    transformers.Trainer(model, settings, train_dataset=data, callbacks=callbacks).train(resumes)
     return tiny.logits(model.eval())
 
 
-def test_live_models_in_two_processes(tmp_path):
-    run = launched(TORCHRUN, "live", tmp_path)
+def live_and_under_trainer(folder):
+    """Each of two processes, or the only one."""
+    return trained(recover(tiny.model("llama"), TOKENS.unbind(), budget="2k", shard=True), folder)
+
+
+def pruned():
+    return prune(tiny.model("llama"), TOKENS[:4].unbind(), method="wanda")
+
+
+def under_trainers_fsdp(folder):
+    """A whole run, and one from its middle. accelerate would shard only on an accelerator."""
+
+    def sharding(state, *given, start=AcceleratorState.__init__, **named):
+        start(state, *given, **named)
+        if plugin := named.get("fsdp_plugin"):
+            state.distributed_type = PartialState().distributed_type = DistributedType.FSDP
+            state.fsdp_plugin = plugin
+
+    AcceleratorState.__init__ = sharding
+    settings = {"fsdp": True, "fsdp_config": {"activation_checkpointing": True}}
+    whole = trained(model := pruned(), folder, **settings)
+    for needs_it_whole in (
+        lambda: convert(model),
+        lambda: twofour.save(model, f"{folder}/saved"),
+        lambda: prune(model),
+        lambda: recover(model, budget="1k", teacher=tiny.model("llama")),
+        lambda: recover(pruned(), budget="1k", teacher=model),
+    ):
+        with pytest.raises(ValueError, match="the model is sharded"):
+            needs_it_whole()
+    resumed = trained(pruned(), f"{folder}/again", f"{folder}/checkpoint-4", **settings)
+    return torch.stack([whole, resumed])
+
+
+def in_two_processes(job, folder):
+    run = launched(TORCHRUN, job.__name__, folder)
     assert run.returncode == 0, run.stderr
-    first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in range(2))
+    first, second = (torch.load(folder / f"{rank}.pt") for rank in range(2))
     assert torch.equal(first, second)
-    torch.testing.assert_close(first, live_and_under_trainer(tmp_path), atol=0.02, rtol=0)
+    return first
+
+
+def test_live_models_in_two_processes(tmp_path):
+    two = in_two_processes(live_and_under_trainer, tmp_path)
+    torch.testing.assert_close(two, live_and_under_trainer(tmp_path), atol=0.02, rtol=0)
+
+
+def test_the_callback_trains_and_resumes_a_sharded_model(tmp_path, command):
+    whole, resumed = in_two_processes(under_trainers_fsdp, tmp_path)
+    assert torch.equal(whole, resumed)
+    torch.testing.assert_close(whole, trained(pruned(), tmp_path / "one"), atol=1e-3, rtol=0)
+    assert (whole - tiny.logits(pruned())).abs().max() > 0.02
+    command("compress", tmp_path / "checkpoint-8", "-o", tmp_path / "out")
+    torch.testing.assert_close(tiny.logits(twofour.load(tmp_path / "out")), whole)
 
 
 if __name__ == "__main__":
@@ -113,9 +164,10 @@ if __name__ == "__main__":
 
     descent.Descent.step, loop.SNAPSHOT_SECONDS = killed_step, 0
     sys.modules["twofour.torch._running.arithmetic"]._has_bfloat16 = lambda _: False
-    if sys.argv[1] == "live":
-        torch.distributed.init_process_group("gloo")
-        torch.save(live_and_under_trainer(sys.argv[2]), f"{sys.argv[2]}/{os.environ['RANK']}.pt")
-        torch.distributed.destroy_process_group()
-    else:
+    if sys.argv[1] == "prune":
         cli.main()
+    else:
+        _, job, folder = sys.argv
+        torch.distributed.init_process_group("gloo")
+        torch.save(globals()[job](folder), f"{folder}/{os.environ['RANK']}.pt")
+        torch.distributed.destroy_process_group()

@@ -25,6 +25,7 @@ from twofour.torch._models.choice import (
     owners,
     table_parameters,
 )
+from twofour.torch._models.wrappers import check_whole
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
@@ -72,6 +73,7 @@ def convert(
     converted earlier too, and the vocabulary's embeddings and heads to dense int8 unless
     `quantize_embeddings` is false. If it raises, the model is as it was.
     """
+    check_whole(model)
     method = find_method(prune) if prune is not None else None
     quantization = Quantization.named(quantize, group_size)
     parameters = owners(model)

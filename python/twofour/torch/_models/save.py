@@ -24,6 +24,7 @@ from twofour.torch._layers.packed import DenseView, PackedWeight, frozen
 from twofour.torch._layers.state import take_weight
 from twofour.torch._models.wrappers import (
     bare,
+    check_whole,
     has_adapter,
     is_sentence_model,
     is_transformers_model,
@@ -141,6 +142,7 @@ def save(model: nn.Module, output: PathName) -> None:
     """Writes any module into a new or empty folder, with its converted layers compressed."""
     if not isinstance(model, nn.Module):
         raise TypeError(f"save takes the model first, then the folder; got {type(model).__name__}")
+    check_whole(model)
     path, model = Path(output).expanduser(), bare(model)
     check_new(path)
     with staged(path) as folder:

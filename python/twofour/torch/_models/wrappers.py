@@ -23,6 +23,18 @@ def has_adapter(model: nn.Module) -> bool:
     return _is_a(model, "peft", "PeftModel")
 
 
+def has_shards(model: nn.Module) -> bool:
+    return any(hasattr(parameter, "device_mesh") for parameter in model.parameters())
+
+
+def check_whole(model: nn.Module) -> None:
+    if has_shards(model):
+        raise ValueError(
+            "the model is sharded, so this process has only a part of each weight: save it whole, "
+            "as by trainer.save_model, then load that or run `twofour compress` on it"
+        )
+
+
 def is_sentence_model(model: Any) -> bool:
     """One from sentence-transformers, with a transformers model as its first module."""
     is_theirs = type(model).__module__.startswith("sentence_transformers") or _is_a(

@@ -17,6 +17,7 @@ from twofour.torch._layers.packed import FLOATS, PackedWeight
 from twofour.torch._layers.sparse_weight import SparseWeight
 from twofour.torch._models.choice import choose_parameters
 from twofour.torch._models.convert import quantized_tables, replace_parameters
+from twofour.torch._models.wrappers import check_whole
 from twofour.torch._pruning.pruner import EPOCHS, Pruner, Settings
 from twofour.torch._running.arithmetic import find_device
 from twofour.torch._running.self_written import write_text
@@ -92,6 +93,7 @@ def check_batches(batches: object) -> None:
 def choose_layers(
     model: nn.Module, include: Sequence[str], exclude: Sequence[str], is_quantized: bool
 ) -> dict[torch.Tensor, Layout]:
+    check_whole(model)
     if not (chosen := choose_parameters(model, include, exclude)):
         raise ValueError("the model has no dense layer to prune: `include` chooses others")
     if is_quantized and not all(p.is_cpu and p.dtype in FLOATS for p in chosen):

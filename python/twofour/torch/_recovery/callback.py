@@ -14,12 +14,13 @@ from twofour._base.quantization import NEEDS_QUANTIZED, Quantization
 from twofour.torch._data.tokens import IGNORED
 from twofour.torch._models.choice import choose_parameters
 from twofour.torch._models.masks import is_2_4, release_masks
+from twofour.torch._models.wrappers import has_shards
 from twofour.torch._recovery import snapshots
 from twofour.torch._recovery.inputs import rounding_inputs
 from twofour.torch._recovery.objective import Objective, recording
 from twofour.torch._recovery.shadow import Form, Shadow
 from twofour.torch._recovery.teacher import Teacher
-from twofour.torch._recovery.team import has_shards, joined
+from twofour.torch._recovery.team import joined
 from twofour.torch._running.blocks import find_blocks
 from twofour.torch._running.weights import replaced_forward
 from twofour.torch._warnings import warn

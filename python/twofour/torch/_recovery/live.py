@@ -26,6 +26,7 @@ from twofour.torch._layers.packed import PackedWeight
 from twofour.torch._layers.sparse_weight import SparseWeight
 from twofour.torch._models.convert import quantized_tables
 from twofour.torch._models.masks import is_2_4, mask_buffers, release_masks
+from twofour.torch._models.wrappers import check_whole
 from twofour.torch._pruning.live import (
     InMemory,
     check_batches,
@@ -159,6 +160,7 @@ def recover(
     settings, dense = Settings(seed=seed, quantization=quantization), teacher or model
     if quantize_inputs and not quantization:
         raise ValueError(NEEDS_QUANTIZED)
+    check_whole(model)
     chosen = choose_layers(dense, include, exclude, bool(quantization))
     watcher = Watcher(progress or Watcher().progress, lambda curve: on_check(curve[-1]))
     with (

@@ -9,13 +9,14 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+from twofour.torch._models.wrappers import has_shards
 from twofour.torch._recovery.inputs import rounding_inputs
 from twofour.torch._recovery.memory import Arrangement
 from twofour.torch._recovery.objective import Objective, recording
 from twofour.torch._recovery.shadow import Form, Shadow
 from twofour.torch._recovery.start import Start
 from twofour.torch._recovery.teacher import Teacher
-from twofour.torch._recovery.team import Team, has_shards
+from twofour.torch._recovery.team import Team
 from twofour.torch._running.arithmetic import (
     attention_for,
     fastest_type,

@@ -9,8 +9,9 @@ from torch import nn
 from torch.utils._pytree import tree_leaves
 
 from twofour.torch._data.decoder_inputs import completed, lacks_decoder_inputs
+from twofour.torch._models.wrappers import has_shards
 from twofour.torch._recovery.objective import States, recording
-from twofour.torch._recovery.team import Team, has_shards
+from twofour.torch._recovery.team import Team
 from twofour.torch._running.blocks import call, find_blocks
 from twofour.torch._running.weights import Weights
 

@@ -20,10 +20,6 @@ def accelerate_asks(setting: str) -> bool:
     return os.environ.get(setting, "").lower() == "true"
 
 
-def has_shards(model: nn.Module) -> bool:
-    return any(hasattr(parameter, "device_mesh") for parameter in model.parameters())
-
-
 @dataclass(frozen=True)
 class Team:
     device: torch.device
