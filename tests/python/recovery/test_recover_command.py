@@ -192,6 +192,7 @@ def test_activation_checkpointing_changes_no_result(gpt2, small, tmp_path, monke
 
 def test_a_run_that_cannot_fit_is_refused_before_it_starts(gpt2, small, tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "LIBRARY_BYTES", 0)
+    monkeypatch.setattr(memory, "_KERNEL_BYTES", 0)
     monkeypatch.setattr(team.Team, "memory", 2_000_000)
     with pytest.raises(ValueError, match=r"needs at least \d+\.\d MB .* can use 1\.8 MB on cpu"):
         recover_checkpoint(gpt2, tmp_path / "out", **small)

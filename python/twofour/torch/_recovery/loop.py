@@ -25,11 +25,13 @@ from twofour.torch._recovery.student import Student
 from twofour.torch._recovery.team import Team
 from twofour.torch._running.arithmetic import small_operations
 from twofour.torch._running.blocks import main_input
-from twofour.torch._running.heap import keeping_freed_memory
+from twofour.torch._running.heap import keeping_freed_memory, trimming
 from twofour.torch._running.weights import Progress
 from twofour.torch._warnings import warn
 
 SNAPSHOT_SECONDS = 240
+# oneDNN keeps a kernel for each new shape of batch, and those cut the heap into ever more holes.
+_SECONDS_BETWEEN_TRIMS = 30
 _CHECKS = 10  # in a run, after the one at its start
 _TOKENS_IN_A_SAMPLE = 128  # what an image or a clip is worth
 _IMAGES_REACH = 0.3  # a step sees only a few images, so its gradient is mostly noise
@@ -205,7 +207,8 @@ class Recovery:
         return True
 
     def _train(self, at: _Position, watcher: Watcher, pressed: threading.Event) -> None:
-        stream = itertools.islice(self._corpus.stream(), at.batches, None)
+        rest = itertools.islice(self._corpus.stream(), at.batches, None)
+        stream = trimming(rest, _SECONDS_BETWEEN_TRIMS)
         saved = self.clock()
         start = saved - at.seconds
         while (done := self._budget.spent(at.count, at.seconds)) < 1:

@@ -20,6 +20,7 @@ SNAPSHOT_BYTES = 21
 _TRAINED_BYTES = SNAPSHOT_BYTES + 8  # and what the model sees of it, and the gradient
 _KEPT = 2  # times the layers' outputs, for the backward pass
 _LOSS_COPIES = 8  # of the model's output: both models', their softmaxes, and gradients
+_KERNEL_BYTES = 5 * 10**8  # oneDNN's cache, once batches of many shapes have filled it
 _USABLE = 0.9
 
 
@@ -68,6 +69,7 @@ def arrange(
     gathered = 8 * (sum(sizes.values()) - sum(parts)) + 24 * max(parts, default=0)
     gradients = 4 * sum(sizes[name] for name in trained) * (team.size > 1)  # DDP's copy
     held = {False: state + gradients, True: state // team.size + gathered}
+    fixed = LIBRARY_BYTES + _KERNEL_BYTES * (team.device.type == "cpu")
 
     def refuse_past(nbytes: int) -> None:
         if nbytes > _USABLE * team.memory:
@@ -77,10 +79,10 @@ def arrange(
                 "devices or machines, shorten --context, or leave out --recover"
             )
 
-    refuse_past(LIBRARY_BYTES + min(held.values()))  # before a model of that size is run
+    refuse_past(fixed + min(held.values()))  # before a model of that size is run
     activations = _activations(weights, batch)
     options = [
-        Arrangement(is_sharded, bool(again), LIBRARY_BYTES + held[is_sharded] + scale * nbytes)
+        Arrangement(is_sharded, bool(again), fixed + held[is_sharded] + scale * nbytes)
         for is_sharded in ([True] if shard else [False, True][: team.size])
         for again, nbytes in enumerate(activations)
         if again or not accelerate_asks("FSDP_ACTIVATION_CHECKPOINTING")

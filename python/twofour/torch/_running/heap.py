@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import platform
+import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -32,11 +33,13 @@ def keeping_freed_memory() -> Iterator[None]:
         _GLIBC.malloc_trim(0)
 
 
-def trimming(items: Iterable[T]) -> Iterator[T]:
+def trimming(items: Iterable[T], seconds_apart: float = 0.0) -> Iterator[T]:
     """For a loop that keeps something of each item. What it keeps lands between its temporaries,
     and glibc cannot put an aligned tensor into a hole of just its size. Left resident, those holes
     grow to several times what is kept."""
+    due = time.monotonic() + seconds_apart
     for count, item in enumerate(items, 1):
         yield item
-        if _GLIBC and count % _ITEMS_BETWEEN_TRIMS == 0:
+        if _GLIBC and count % _ITEMS_BETWEEN_TRIMS == 0 and time.monotonic() >= due:
             _GLIBC.malloc_trim(0)
+            due = time.monotonic() + seconds_apart
