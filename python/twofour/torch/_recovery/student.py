@@ -20,8 +20,8 @@ from twofour.torch._recovery.team import Team
 from twofour.torch._running.arithmetic import (
     attention_for,
     fastest_type,
+    operations_in,
     products_in,
-    small_operations,
 )
 from twofour.torch._running.blocks import call, find_blocks
 from twofour.torch._running.weights import Weights, evaluating, replaced_forward
@@ -74,7 +74,7 @@ class Student:
         with (
             rounding_inputs(self.model, self._rounding if rounds else ()),
             attention_for(batch, self._dtype, self._team.device),
-            contextlib.nullcontext() if self._dtype is torch.float32 else small_operations(),
+            operations_in(self._dtype),
         ):
             yield
 

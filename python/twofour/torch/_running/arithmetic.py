@@ -86,6 +86,11 @@ def small_operations() -> Any:
     return _disable_current_modes()
 
 
+def operations_in(dtype: torch.dtype) -> Any:
+    """FastProducts helps only in float32."""
+    return contextlib.nullcontext() if dtype is torch.float32 else small_operations()
+
+
 class FastProducts(TorchDispatchMode):
     """Sends large float32 products to oneDNN, in full precision. PyTorch would give them to MKL,
     which runs at half the speed on AMD's CPUs."""

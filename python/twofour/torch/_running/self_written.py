@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from twofour import _core
-from twofour.torch._running.arithmetic import fastest_type, products_in
+from twofour.torch._running.arithmetic import fastest_type, operations_in, products_in
 from twofour.torch._running.weights import Progress, Weights, evaluating, streamed_blocks
 
 _CACHE_BYTES = 2**30
@@ -38,10 +38,10 @@ def _fill(
     model: Any, tokens: torch.Tensor, draws: torch.Tensor, dtype: torch.dtype
 ) -> Iterator[int]:
     """Samples the blanks of `tokens`, by uniform `draws`. Yields each position."""
-    from twofour.torch._running.cache import preallocated_cache  # needs transformers
+    from twofour.torch._running.cache import roomy_cache  # needs transformers
 
     length = tokens.shape[1]
-    cache = preallocated_cache(model.config, length, dtype)
+    cache = roomy_cache(model.config, dtype)
     # transformers has renamed it.
     keyword = (
         "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
@@ -82,6 +82,7 @@ def write_text(
         evaluating(model),
         weights.running(streamed_blocks(weights), {}),
         products_in(dtype, device),
+        operations_in(dtype),
     ):
         groups = zip(tokens.tensor_split(rounds), draws.tensor_split(rounds), strict=True)
         for done, group in enumerate(groups):
