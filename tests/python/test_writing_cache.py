@@ -24,7 +24,7 @@ def test_token_by_token_gives_the_logits_of_the_whole_text(name, settings, own_l
     calls, attend = [], cache._attend
     monkeypatch.setattr(cache, "_attend", lambda *given: calls.append(1) or attend(*given))
     tokens = torch.randint(97, (3, POSITIONS), generator=torch.Generator().manual_seed(0))
-    kept = cache.roomy_cache(model.config, torch.float32)
+    kept = cache.roomy_cache(model.config, POSITIONS, torch.float32)
     with evaluating(model):
         steps = [model(one, cache=kept, use_cache=True) for one in tokens.split(1, 1)]
         whole = model(tokens).logits

@@ -50,12 +50,23 @@ def _is_plain(*tensors: Any, attn_mask: Any = None, is_causal: bool = False, **_
 
 
 class _RoomyLayer(DynamicLayer):
-    """transformers' cache copies itself at every token, which would take most of the time."""
+    """transformers' cache copies itself at every token, which would take most of the time. These
+    rooms grow rarely, and within one allocation, as ever larger ones would leave holes."""
 
-    def __init__(self, dtype: torch.dtype) -> None:
+    def __init__(self, length: int, dtype: torch.dtype) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._dtype = dtype
+        self._length, self._dtype = length, dtype
         self._rooms: list[torch.Tensor] = []
+
+    def _first_room(self, new: torch.Tensor) -> torch.Tensor:
+        return new.new_empty(*new.shape[:2], self._length, new.shape[3], dtype=self._dtype)[
+            :, :, :0
+        ]
+
+    def _grown(self, room: torch.Tensor, last: int) -> torch.Tensor:
+        more = min(last + _GROWTH, self._length) - room.shape[2]
+        copy = functional.pad(room, (0, 0, 0, more))
+        return room.as_strided(copy.shape, copy.stride()).copy_(copy)
 
     def update(
         self, key_states: torch.Tensor, value_states: torch.Tensor, *_: Any, **__: Any
@@ -64,18 +75,18 @@ class _RoomyLayer(DynamicLayer):
         end = start + key_states.shape[2]
         if not self._rooms:
             self.lazy_initialization(key_states, value_states)
-            self._rooms = [new[:, :, :0].to(self._dtype) for new in (key_states, value_states)]
-        if (missing := end - self._rooms[0].shape[2]) > 0:
-            more = (0, 0, 0, max(missing, _GROWTH))
-            self._rooms = [functional.pad(room, more) for room in self._rooms]
+            self._rooms = [self._first_room(new) for new in (key_states, value_states)]
+        if end > self._rooms[0].shape[2]:
+            self._rooms = [self._grown(room, end - 1) for room in self._rooms]
         self._rooms[0][:, :, start:end], self._rooms[1][:, :, start:end] = key_states, value_states
         self.keys, self.values = (_Used.of(room, end) for room in self._rooms)
         return self.keys, self.values
 
 
-def roomy_cache(config: Any, dtype: torch.dtype) -> Any:
+def roomy_cache(config: Any, length: int, dtype: torch.dtype) -> Any:
     cache: Any = DynamicCache(config=config)
     cache.layers = [
-        _RoomyLayer(dtype) if type(layer) is DynamicLayer else layer for layer in cache.layers
+        _RoomyLayer(length, dtype) if type(layer) is DynamicLayer else layer
+        for layer in cache.layers
     ]
     return cache

@@ -41,7 +41,7 @@ def _fill(
     from twofour.torch._running.cache import roomy_cache  # needs transformers
 
     length = tokens.shape[1]
-    cache = roomy_cache(model.config, dtype)
+    cache = roomy_cache(model.config, length, dtype)
     # transformers has renamed it.
     keyword = (
         "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
