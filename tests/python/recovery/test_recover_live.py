@@ -101,12 +101,22 @@ def test_the_reach_is_where_curvature_doubles_the_loss(slope):
     assert plan.reach(0.5, lambda x: 0.5 + slope * x) == plan._LONGEST_REACH
 
 
+@pytest.mark.parametrize(
+    ("slope", "batches", "rate"),
+    [(0, 2, 0.01), (20, 2, 0.01), (250, 2, 0.004), (250, 8, 0.008), (250, 32, 0.01)],
+)
+def test_noisy_gradients_get_a_lower_rate_unless_steps_are_large(slope, batches, rate):
+    trial = plan.Trial(reach=0.03, batches=2, loss=1.0, slope=slope)
+    assert trial.rate(batches) == pytest.approx(rate)
+
+
 def test_the_trial_of_a_step_leaves_no_trace():
     start = torch.tensor([1.0, 0, -1, 0]).repeat(8, 2)
     weight = nn.Parameter(start.clone())
     steps = descent.Descent({"": Shadow(weight, Form(torch.float32, Layout.of((8, 8), False)))})
     weight.grad = torch.ones(8, 8)
-    with steps.trial() as show:
+    with steps.trial() as (slope, show):
+        assert slope == pytest.approx(32 / 8**0.5)
         show(0.1)  # all signs agree, so one singular value of 8 is cut to the root of 8
         torch.testing.assert_close(weight.data, start - (start != 0) * 0.1 / 8**0.5)
     assert torch.equal(weight, start) and weight.grad is None and not steps.state()["/mean"].any()

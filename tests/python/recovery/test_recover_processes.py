@@ -15,7 +15,7 @@ import tiny
 import twofour
 from twofour import cli
 from twofour.torch import convert, prune, recover
-from twofour.torch._recovery import descent, loop
+from twofour.torch._recovery import descent, loop, plan
 
 pytestmark = [
     pytest.mark.processes,
@@ -44,11 +44,18 @@ def assert_alike(ours, theirs, folders):
     torch.testing.assert_close(*logits, atol=0.02, rtol=0)
 
 
+def rate_of_the_noise(trial, _):
+    """A tiny model has too little for its rate to depend on the slope, which the processes pool."""
+    return trial.loss / trial.slope / 6
+
+
 @pytest.mark.parametrize(
     ("kind", "more"),
     [("llama", ()), ("gpt2", ("--shard", "--quantize", "int8")), ("mixtral", ("--shard",))],
 )
-def test_two_processes_give_what_one_does(kind, more, corpus, tmp_path, command):
+def test_two_processes_give_what_one_does(kind, more, corpus, tmp_path, command, monkeypatch):
+    monkeypatch.setattr(plan.Trial, "rate", rate_of_the_noise)
+    monkeypatch.setenv("IS_NOISY", "1")
     words = arguments(tiny.saved_with_tokenizer(tiny.model(kind), tmp_path / "in"), corpus, *more)
     recomputes = str(kind == "gpt2")
     run = launched(
@@ -163,6 +170,8 @@ if __name__ == "__main__":
         step(self, index, *rest)
 
     descent.Descent.step, loop.SNAPSHOT_SECONDS = killed_step, 0
+    if "IS_NOISY" in os.environ:
+        plan.Trial.rate = rate_of_the_noise
     sys.modules["twofour.torch._running.arithmetic"]._has_bfloat16 = lambda _: False
     if sys.argv[1] == "prune":
         cli.main()

@@ -48,22 +48,23 @@ class Descent:
         return units / sizes
 
     @contextlib.contextmanager
-    def trial(self) -> Iterator[Callable[[float], None]]:
-        """Uses up the parameters' gradients. Gives what shows the model its layers after a first
-        step of some rate, unrounded, and leaves no trace."""
-        layers = {}
+    def trial(self) -> Iterator[tuple[float, Callable[[float], None]]]:
+        """A first step that leaves no trace, and uses up the parameters' gradients. Gives their
+        slope along it, and what shows the model its layers after it, unrounded, at some rate."""
+        layers, slope = {}, 0.0
         for name, shadow in self.shadows.items():
             gradient = _take_gradient(shadow, 0)
             if shadow.form.layout:
                 layers[shadow] = change = self._moments[name][0]  # which is not yet in use
                 level(torch.sign(gradient, out=change), shadow.rows)
                 change.mul_(self._step_sizes(name, 0)).mul_(shadow.weights != 0)
+                slope += shadow.rows.total(gradient * change)
 
         def show(rate: float) -> None:
             for shadow, change in layers.items():
                 shadow.show(shadow.visible().sub(change, alpha=rate))
 
-        yield show
+        yield slope, show
         for shadow, change in layers.items():
             change.zero_()
             shadow.show()

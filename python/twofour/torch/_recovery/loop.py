@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -19,7 +19,7 @@ from twofour.torch._data.corpus import Corpus, Stream
 from twofour.torch._recovery.budget import Budget
 from twofour.torch._recovery.curve import Check
 from twofour.torch._recovery.descent import Descent
-from twofour.torch._recovery.plan import TRIAL_BATCHES, Plan, reach
+from twofour.torch._recovery.plan import TRIAL_BATCHES, Plan, Trial, reach
 from twofour.torch._recovery.snapshots import Snapshots
 from twofour.torch._recovery.student import Student
 from twofour.torch._recovery.team import Team
@@ -78,6 +78,12 @@ class _Position:
     checks: int = 0  # of the _CHECKS, those that are past
 
 
+class _Learnt(NamedTuple):
+    batches: int  # of all processes
+    size: int  # of this process's
+    loss: torch.Tensor | float  # of those, each times its size
+
+
 @contextlib.contextmanager
 def _noting_ctrl_c() -> Iterator[threading.Event]:
     """Only the first: a second one interrupts as usual."""
@@ -123,28 +129,30 @@ class Recovery:
             total += self._student.loss(batch) * size_of(batch) * (index < len(checks))
         return team.sums(total)[0] / sum(map(size_of, checks))
 
-    def _learn(self, stream: Stream, batches: int, done: float) -> tuple[int, int] | None:
-        """Leaves the gradients of at least so many batches. Gives how many it took, and the size of
-        this process's; or none, if the data has run out."""
-        team, count = self._team, 0
+    def _learn(self, stream: Stream, batches: int, done: float) -> _Learnt | None:
+        """Leaves the gradients of at least so many batches, unless the data has run out."""
+        team, count, losses = self._team, 0, []
         wanted = -(-batches // team.size) * team.size
         if len(makers := list(itertools.islice(stream, wanted))) < wanted:
             return None
         for index in range(team.rank, wanted, team.size):
             count += (size := size_of(batch := makers[index]()))
-            # The processes' gradients are averaged, and Adam does not mind their common scale.
-            self._student.learn(batch, size * team.size, done, index + team.size >= wanted)
-        return wanted, count
+            is_last = index + team.size >= wanted
+            # The processes' gradients are averaged, and this makes that their sum.
+            losses.append(size * self._student.learn(batch, size * team.size, done, is_last))
+        return _Learnt(wanted, count, sum(losses))
 
-    def _reach(self, loss: float, stream: Stream) -> float:
-        self._learn(stream, TRIAL_BATCHES, 0.0)
-        with self._descent.trial() as show:
+    def _trial(self, loss: float, stream: Stream, share: float) -> Trial:
+        learnt = self._learn(stream, TRIAL_BATCHES, 0.0)
+        assert learnt
+        [own_loss] = self._team.sums(float(learnt.loss))
+        with self._descent.trial() as (slope, show):
 
             def loss_after(rate: float) -> float:
                 show(rate)
                 return self._held_out_loss()
 
-            return reach(loss, loss_after)
+            return Trial(share * reach(loss, loss_after), learnt.batches, own_loss, slope)
 
     def _begin(self) -> _Position:
         start = self.clock()
@@ -160,7 +168,7 @@ class Recovery:
         tokens = count * (1 if _is_text(example) else _TOKENS_IN_A_SAMPLE)
         weights = sum(s.parameter.numel() for s in self._student.shadows.values() if s.form.layout)
         share = _IMAGES_REACH if _main_input(example).ndim == 4 else 1
-        plan = Plan.of(batches, tokens / weights, share * self._reach(loss, itertools.cycle(first)))
+        plan = Plan.of(batches, tokens / weights, self._trial(loss, itertools.cycle(first), share))
         seconds = self._team.sums(self.clock() - start)[0] / self._team.size
         return _Position(plan, [Check(0, 0.0, loss)], seconds=seconds)
 
@@ -177,7 +185,7 @@ class Recovery:
         team, done = self._team, self._budget.spent(at.count, at.seconds)
         if not (learnt := self._learn(stream, at.plan.batches, done)):
             return False
-        taken, count = learnt
+        taken, count, _ = learnt
         total, seconds = team.sums(count, (self.clock() - start) / team.size)
         at.count, at.batches, at.seconds = at.count + int(total), at.batches + taken, seconds
         with small_operations():

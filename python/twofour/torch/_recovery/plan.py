@@ -22,14 +22,32 @@ def reach(loss: float, loss_after: Callable[[float], float]) -> float:
     return min(_TRIAL_RATE * math.sqrt(max(loss, 0) / harm), _LONGEST_REACH)
 
 
+class Trial(NamedTuple):
+    """What a first step showed."""
+
+    reach: float
+    batches: int
+    loss: float  # of those batches
+    slope: float  # of that loss, along the step
+
+    def rate(self, batches: int) -> float:
+        """For steps of so many. The slope on a step's own batches is nearly all noise, and at some
+        rate the weights' jitter costs about a quarter of rate x slope. So the rate is at most
+        Polyak's, loss / slope (arXiv 2002.10542). Noise falls with the root of the batches."""
+        noise = self.slope / math.sqrt(max(1, batches / self.batches))
+        return min(_RATE * self.reach, self.loss / noise if noise > 0 else math.inf)
+
+
 class Plan(NamedTuple):
     batches: int  # in a step, over all processes
     rate: float
 
     @classmethod
-    def of(cls, batches: float, tokens_per_weight: float, reach: float) -> "Plan":
+    def of(cls, batches: float, tokens_per_weight: float, trial: Trial) -> "Plan":
         """For a run of so many. A longer one takes both more steps and more batches in each."""
         in_a_step = max(2, round(math.sqrt(batches) / 16))
         steps = batches / in_a_step
         short = min(1, tokens_per_weight / _ENOUGH_TOKENS, steps / _ENOUGH_STEPS)
-        return cls(in_a_step, _RATE * reach * math.sqrt(short * min(1, _MANY_STEPS / steps)))
+        return cls(
+            in_a_step, trial.rate(in_a_step) * math.sqrt(short * min(1, _MANY_STEPS / steps))
+        )

@@ -77,11 +77,18 @@ class Rows:
         """Of each matrix, over all processes."""
         return self._shape[self._axes[1 - self._cut]]
 
-    def summed(self, sums: torch.Tensor) -> torch.Tensor:
-        """Adds the other processes' sums over each matrix's rows to those of this one."""
-        if self._mesh is not None and self._cut:
+    def _pooled(self, sums: torch.Tensor) -> torch.Tensor:
+        if self._mesh is not None:
             distributed.all_reduce(sums, group=self._mesh.get_group(self._mesh.ndim - 1))
         return sums
+
+    def summed(self, sums: torch.Tensor) -> torch.Tensor:
+        """Adds the other processes' sums over each matrix's rows to those of this one."""
+        return self._pooled(sums) if self._cut else sums
+
+    def total(self, part: torch.Tensor) -> float:
+        """Of all processes' parts."""
+        return self._pooled(part.sum()).item()
 
     def column_sums(self, part: torch.Tensor) -> torch.Tensor:
         return self.summed(part.sum(1, keepdim=True))

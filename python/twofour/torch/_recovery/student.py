@@ -88,8 +88,9 @@ class Student:
         with self._running(batch, True):
             return self._run(self._loss, batch, 0.0).item()
 
-    def learn(self, batch: Any, weight: float, done: float, is_last: bool) -> None:
-        """Adds to the gradients. With the last batch of a step, the processes pool theirs."""
+    def learn(self, batch: Any, weight: float, done: float, is_last: bool) -> torch.Tensor:
+        """Gives the loss, and adds to the gradients. With the last batch of a step, the processes
+        pool theirs."""
         of_states = self._objective.state_weight(done)
         waits = not is_last and self._trained is not self._loss
         with (
@@ -97,7 +98,9 @@ class Student:
             self._running(batch, done >= _ROUNDS_FROM),
             torch.enable_grad(),
         ):
-            (weight * self._run(self._trained, batch, of_states)).backward()  # type: ignore[no-untyped-call]
+            loss = self._run(self._trained, batch, of_states)
+            (weight * loss).backward()  # type: ignore[no-untyped-call]
+        return loss.detach()
 
 
 @contextlib.contextmanager

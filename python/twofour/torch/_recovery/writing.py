@@ -22,7 +22,8 @@ from twofour.torch._running.weights import Progress
 
 WRITER = "HuggingFaceTB/SmolLM2-135M-Instruct"  # for models that cannot write
 SENTENCES_CONTEXT = 96
-# Of the budget. A token takes half as long to write as to train on, and is worth two passes.
+# Of the budget. A token takes about a third as long to write as to train on, so in that time little
+# has to repeat. It is worth two passes.
 _TIME_SHARE, _COUNT_SHARE = 1 / 4, 1 / 2
 _UNPROMPTED, _CHATS = 1 / 5, 1 / 2  # of the texts
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
