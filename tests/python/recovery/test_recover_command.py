@@ -120,9 +120,9 @@ def test_images_and_a_broken_one_among_them(kind, tmp_path):
 
 @pytest.mark.parametrize("rate", [100.0, 1e38])
 def test_training_that_goes_astray_costs_nothing(rate, gpt2, small, tmp_path, monkeypatch):
-    monkeypatch.setattr(plan, "_RATE", 0.0)
+    monkeypatch.setattr(plan.Trial, "rate", lambda *_: 0.0)
     recover_checkpoint(gpt2, tmp_path / "still", **small | {"budget": 1})
-    monkeypatch.setattr(plan, "_RATE", rate)
+    monkeypatch.setattr(plan.Trial, "rate", lambda *_: rate)
     recover_checkpoint(gpt2, tmp_path / "astray", **small)
     assert weights_in(tmp_path / "astray") == weights_in(tmp_path / "still")
 
