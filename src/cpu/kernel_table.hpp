@@ -126,7 +126,8 @@ struct Kernel {
   std::span<const int> widths;  // ascending
   Tiling tiling = {};
 
-  // When it is chosen unasked. Of the rows that a product reaches, the one that starts last wins.
+  // When it is chosen unasked. Of the rows that a product reaches, the one that starts last wins,
+  // and then the one that is made for the tuning.
   int from_columns = 0;
   Index most_columns = INT64_MAX;
   bool Tuning::* needs = nullptr;

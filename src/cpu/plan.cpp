@@ -51,15 +51,22 @@ bool can_run(const Kernel& kernel, const core::Problem& problem) {
          (kernel.operands != Operands::bf16 || problem.inputs.dtype == DType::bf16);
 }
 
+bool is_made_for(const Kernel& kernel, const Tuning& tuning) {
+  return kernel.needs != nullptr && tuning.*kernel.needs;
+}
+
 // From the first set, on the way down from `isa`, that has such a row for the problem.
 template <class IsWanted>
-const Kernel* find_kernel(const InstructionSet& isa, const core::Problem& problem,
-                          const IsWanted& is_wanted) {
+const Kernel* find_kernel(const InstructionSet& isa, const Tuning& tuning,
+                          const core::Problem& problem, const IsWanted& is_wanted) {
+  const auto rank = [&](const Kernel& kernel) {
+    return std::pair(kernel.from_columns, is_made_for(kernel, tuning));
+  };
   const Kernel* best = nullptr;
   for (const InstructionSet* set = &isa; set != nullptr && best == nullptr; set = set->base) {
     for (const Kernel& kernel : set->kernels) {
       if (!can_run(kernel, problem) || !is_wanted(kernel)) continue;
-      if (best == nullptr || kernel.from_columns > best->from_columns) best = &kernel;
+      if (best == nullptr || rank(kernel) > rank(*best)) best = &kernel;
     }
   }
   return best;
@@ -126,9 +133,10 @@ Index most_rows(const Schedule& schedule, const Tuning& tuning, Index depth, boo
 const Kernel& choose_kernel(const InstructionSet& isa, const Tuning& tuning,
                             const core::Problem& problem, std::string_view name) {
   const auto fastest_on = [&](Reads reads) {
-    return find_kernel(isa, problem, [&](const Kernel& kernel) {
+    return find_kernel(isa, tuning, problem, [&](const Kernel& kernel) {
       return kernel.reads == reads && kernel.from_columns <= problem.n &&
-             problem.n <= kernel.most_columns && (kernel.needs == nullptr || tuning.*kernel.needs);
+             problem.n <= kernel.most_columns &&
+             (kernel.needs == nullptr || is_made_for(kernel, tuning));
     });
   };
   const Kernel* on_panels = fastest_on(Reads::panels);
@@ -136,7 +144,8 @@ const Kernel& choose_kernel(const InstructionSet& isa, const Tuning& tuning,
   if (problem.weights.encoding.is_dense) {
     found = fastest_on(Reads::row_major);
   } else if (!name.empty()) {
-    found = find_kernel(isa, problem, [&](const Kernel& kernel) { return kernel.name == name; });
+    found = find_kernel(isa, tuning, problem,
+                        [&](const Kernel& kernel) { return kernel.name == name; });
   } else if (const Reads order = order_of(problem); order != Reads::panels) {
     if (on_panels == nullptr || !on_panels->is_worth_packing_for) found = fastest_on(order);
   }

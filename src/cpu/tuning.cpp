@@ -13,12 +13,14 @@ constexpr Tuning kTunings[] = {{.name = "generic",  // by Zen 5
                                 .gains_from_shared_spans = true},
                                {.name = "intel",  // by Ice Lake
                                 .gains_from_many_streams = true,
-                                .is_short_of_loads = true}};
+                                .is_short_of_loads = true},
+                               {.name = "zen1", .has_slow_float_permutes = true}};
 
 std::string_view native_name() {
 #ifdef TWOFOUR_X86_KERNELS
   __builtin_cpu_init();
   if (__builtin_cpu_is("intel")) return "intel";
+  if (__builtin_cpu_is("amdfam17h")) return "zen1";  // and Zen 2
 #endif
   return "generic";
 }

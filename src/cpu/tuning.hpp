@@ -18,12 +18,14 @@ struct Tuning {
   bool broadcasts_take_a_permute = false;
   // With a load of its own for each permute, a core does half as many.
   bool gains_from_shared_spans = false;
+  // A permute of floats by a vector of indices takes four times as long as a shuffle of bytes.
+  bool has_slow_float_permutes = false;
   // Of one core. These stand where the system does not tell.
   Index l1_bytes = 32 * kKiB;
   Index l2_bytes = kMiB;
 };
 
-// The one that TWOFOUR_TUNING names, or else that of this CPU's maker, with this CPU's caches.
+// The one that TWOFOUR_TUNING names, or else the one that suits this CPU, with this CPU's caches.
 const Tuning& current_tuning();
 
 }  // namespace twofour::cpu

@@ -40,6 +40,13 @@ foreach(isa IN LISTS isas)
     twofour_may_skip(${program}_${isa})
   endforeach()
 endforeach()
+# A tuning replaces some of AVX2's rows, so both kinds run, whichever this CPU would take.
+if(avx2 IN_LIST isas)
+  run_library_test(library_avx2_zen1 library_test */avx2)
+  twofour_may_skip(library_avx2_zen1)
+  set_property(TEST library_avx2_zen1 APPEND PROPERTY ENVIRONMENT TWOFOUR_TUNING=zen1)
+  set_property(TEST library_avx2 APPEND PROPERTY ENVIRONMENT TWOFOUR_TUNING=generic)
+endif()
 list(JOIN isas ":*/" each_isa)
 run_library_test(library_test library_test -*/${each_isa})
 

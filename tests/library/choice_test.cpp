@@ -17,7 +17,7 @@ Kernel row(std::string_view name, int from_columns, bool Tuning::* needs = nullp
 
 // Neither table is in the order of its widths.
 const Kernel kBaseRows[] = {row("wide", 10), row("trio", 20, &Tuning::is_short_of_loads),
-                            row("narrow", 0)};
+                            row("narrow", 0), row("narrow", 0, &Tuning::has_slow_float_permutes)};
 const Kernel kExtensionRows[] = {row("tiles", 32)};
 const InstructionSet kBase{"base", nullptr, nullptr, kBaseRows};
 const InstructionSet kExtension{"extension", &kBase, nullptr, kExtensionRows};
@@ -42,6 +42,17 @@ TEST(Choice, ATuningBringsInTheRowsThatNeedIt) {
   const Tuning tuning{.name = "", .is_short_of_loads = true};
   EXPECT_EQ(chosen(19, tuning), "wide");
   EXPECT_EQ(chosen(20, tuning), "trio");
+}
+
+TEST(Choice, ATuningsRowReplacesItsTwinEvenWhenNamed) {
+  const Tuning tuning{.name = "", .has_slow_float_permutes = true};
+  core::Problem problem;
+  problem.n = 2;
+  problem.weights.encoding = {DType::f32};
+  for (const std::string_view name : {"", "narrow"}) {
+    EXPECT_EQ(&choose_kernel(kBase, {}, problem, name), &kBaseRows[2]);
+    EXPECT_EQ(&choose_kernel(kBase, tuning, problem, name), &kBaseRows[3]);
+  }
 }
 
 TEST(Choice, ANameOverridesWidthAndTuning) {

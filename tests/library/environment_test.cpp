@@ -1,4 +1,5 @@
 // The library reads each variable once, so every case runs in a new process.
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
@@ -64,8 +65,13 @@ TEST(Environment, Tuning) {
   const std::string on_intel = has_trio() ? " trio in " : " wide in ";
   expect_report("TWOFOUR_TUNING", "intel", on_intel, {}, 128);
   expect_report("TWOFOUR_TUNING", "generic", " wide in ", {}, 128);
+  if (std::ranges::count(available_isas(), "avx2") != 0) {
+    expect_report("TWOFOUR_TUNING", "zen1", " narrow in ", {.isa = "avx2"}, 4);
+    expect_report("TWOFOUR_TUNING", "zen1", " wide in ", {.isa = "avx2"}, 5);
+    expect_report("TWOFOUR_TUNING", "generic", " narrow in ", {.isa = "avx2"}, 5);
+  }
   expect_report("TWOFOUR_TUNING", "fast",
-                "^error 1: TWOFOUR_TUNING is 'fast', expected one of: generic intel$");
+                "^error 1: TWOFOUR_TUNING is 'fast', expected one of: generic intel zen1$");
 }
 
 TEST(Environment, Threads) {

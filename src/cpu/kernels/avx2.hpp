@@ -8,7 +8,10 @@
 namespace twofour::cpu {
 namespace {
 
+struct Avx2ByBytes;
+
 struct Avx2 : Vectors<8> {
+  using IfPermutesAreSlow = Avx2ByBytes;
   // Narrow: vectors * (columns + 3) registers hold sums, weights, positions and selectors.
   using NarrowWidths = Sizes<1, 2, 3, 4, 6, 8, 12>;
   static constexpr int narrow_vectors(int columns) {
@@ -74,6 +77,26 @@ struct Avx2 : Vectors<8> {
   TWOFOUR_INLINE static U16 narrow_f16(F32 x) {
     return (U16)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
   }
+};
+
+// Selects a float as its four bytes. A selector then takes three more instructions, which pay once
+// two columns share it.
+struct Avx2ByBytes : Avx2 {
+  using NarrowWidths = Sizes<1, 2, 3, 4>;
+  static constexpr int kWideFrom = 5;
+
+  struct SelectBytes : Avx2::Select<4, 2> {
+    TWOFOUR_INLINE static U32 selector(U32 bits, std::uint32_t /*groups*/) {
+      const U32 low_byte_of_each_lane = lane_numbers<Avx2>() % 4 * 0x04040404U;
+      return select(bits << 2 & 0xCU, low_byte_of_each_lane) | 0x03020100U;
+    }
+    TWOFOUR_INLINE static U32 select(U32 piece, U32 selector) {
+      return (U32)_mm256_shuffle_epi8((__m256i)piece, (__m256i)selector);
+    }
+  };
+  template <int kSize, int kColumns>
+  using Select =
+      std::conditional_t<kSize == 4 && kColumns != 1, SelectBytes, Avx2::Select<kSize, kColumns>>;
 };
 
 }  // namespace

@@ -27,6 +27,18 @@ consteval auto only_for(bool Tuning::* needs, std::array<Kernel, kCount> rows) {
   return rows;
 }
 
+// The kernels that read a view in place permute too, so they give way to the early wide rows.
+template <class Isa, class... Weights>
+consteval auto rows_for_slow_permutes() {
+  using Tuned = typename Isa::IfPermutesAreSlow;
+  using Early = WideFrom<Tuned::kWideFrom>;
+  constexpr std::array kNarrow{Narrow::row<Tuned, FloatMath<Isa, Weights>>()...};
+  constexpr std::array kWide{Early::template row<Isa, FloatMath<Isa, Weights>>()...};
+  auto wide = kWide;
+  for (Kernel& row : wide) row.is_worth_packing_for = true;
+  return only_for(&Tuning::has_slow_float_permutes, join(kNarrow, wide));
+}
+
 template <class Isa, class... Weights>
 consteval auto panel_rows() {
   using Wide = WideFrom<Isa::kWideFrom>;
@@ -38,6 +50,8 @@ consteval auto panel_rows() {
     return join(kRows, std::array{Late::template row<Isa, FloatMath<Isa, Weights>>()...},
                 only_for(&Tuning::is_short_of_loads,
                          std::array{Early::template row<Isa, FloatMath<Isa, Weights>>()...}));
+  } else if constexpr (requires { typename Isa::IfPermutesAreSlow; }) {
+    return join(kRows, rows_for_slow_permutes<Isa, Weights...>());
   } else {
     return kRows;
   }

@@ -14,6 +14,7 @@
 //                                   tile sizes that fill its registers
 //   kWideFrom, kDotUpTo, kAxpyUpTo  the numbers of columns for which each shape is the fastest
 //   TrioVectors, kTrioFrom...       only where the set is to have the trio kernel
+//   IfPermutesAreSlow               only where a tuning has another Select, widths and kWideFrom
 //
 // That struct lives in an unnamed namespace and every template here takes it. So all code built
 // with one set's flags is local to its file, and the linker cannot hand it to another CPU.
