@@ -103,11 +103,19 @@ def test_the_reach_is_where_curvature_doubles_the_loss(slope):
 
 @pytest.mark.parametrize(
     ("slope", "batches", "rate"),
-    [(0, 2, 0.01), (20, 2, 0.01), (250, 2, 0.004), (250, 8, 0.008), (250, 32, 0.01)],
+    [(0, 2, 0.01), (20, 2, 0.01), (375, 2, 0.004), (375, 8, 0.008), (375, 32, 0.01)],
 )
 def test_noisy_gradients_get_a_lower_rate_unless_steps_are_large(slope, batches, rate):
     trial = plan.Trial(reach=0.03, batches=2, loss=1.0, slope=slope)
-    assert trial.rate(batches) == pytest.approx(rate)
+    assert trial.rate(batches, 1) == pytest.approx(rate)
+
+
+@pytest.mark.parametrize(
+    ("tokens_per_weight", "rate"), [(1, 0.006), (0.0049, 0.006), (0.0025, 0.005)]
+)
+def test_a_short_and_noisy_run_has_its_rate_lowered_only_once(tokens_per_weight, rate):
+    trial = plan.Trial(reach=0.03, batches=2, loss=1.0, slope=250)
+    assert plan.Plan.of(1000, tokens_per_weight, trial) == (2, pytest.approx(rate))
 
 
 def test_the_trial_of_a_step_leaves_no_trace():

@@ -44,7 +44,7 @@ def assert_alike(ours, theirs, folders):
     torch.testing.assert_close(*logits, atol=0.02, rtol=0)
 
 
-def rate_of_the_noise(trial, _):
+def rate_of_the_noise(trial, *_):
     """A tiny model has too little for its rate to depend on the slope, which the processes pool."""
     return trial.loss / trial.slope / 6
 
