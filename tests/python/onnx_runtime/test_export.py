@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import onnx
+import onnx_ir
 import onnxruntime
 import pytest
 import sentence_transformers as library
@@ -148,6 +149,17 @@ def test_refusals(gpt2, tmp_path, command):
             words in command("export", model, "-o", tmp_path / "out", "--format", "onnx", *more)[0]
         )
     assert not (tmp_path / "out").exists()
+
+
+def test_the_peer_is_right_on_its_largest_products(tmp_path):
+    layer = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["": 21]> '
+        "layer (float[4, 64] x) => (float[4, 32] y) { y = MatMul(x, w) }"
+    )
+    layer.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((64, 32), "f4"), "w"))
+    dense_int8.write_int8(onnx_ir.from_proto(layer), path := tmp_path / "int8.onnx")
+    [y] = sessions.open_session(path, 1).run(None, {"x": np.ones((4, 64), "f4")})
+    np.testing.assert_allclose(y, 64, rtol=1e-5)
 
 
 def test_the_peer_runs_with_and_without_fused_norms(tmp_path, monkeypatch):

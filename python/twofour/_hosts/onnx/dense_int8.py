@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
+from twofour import _core
 from twofour._hosts.onnx.files import without_logging
 from twofour._hosts.onnx.graph import RUNTIME, Editor, inputs_of
 from twofour._hosts.onnx.layers import joined_bias, linear_layers, projections
@@ -27,6 +28,12 @@ def with_layers_in_attention(dense: ir.Model) -> ir.Model:
     return editor.model
 
 
+def _byte_products_saturate() -> bool:
+    """Without VNNI, x86 adds pairs of them in 16 bits. Weights of 7 bits fit, and are as fast."""
+    isas = _core.available_isas()
+    return "avx2" in isas and not any(isa.endswith("vnni") for isa in isas)
+
+
 def write_int8(dense: ir.Model, path: Path) -> None:
     from onnxruntime import quantization
 
@@ -36,6 +43,7 @@ def write_int8(dense: ir.Model, path: Path) -> None:
             path,
             ["MatMul", "Attention", "Gather"],
             per_channel=True,
+            reduce_range=_byte_products_saturate(),
             use_external_data_format=True,
             extra_options={"DefaultTensorType": int(ir.DataType.FLOAT), "MatMulConstBOnly": True},
         )
