@@ -86,6 +86,7 @@ struct Avx2ByBytes : Avx2 {
   static constexpr int kWideFrom = 5;
 
   struct SelectBytes : Avx2::Select<4, 2> {
+    // As piece_byte_indices<4>, whose product would make the kernel a fifth to a third slower.
     TWOFOUR_INLINE static U32 selector(U32 bits, std::uint32_t /*groups*/) {
       const U32 low_byte_of_each_lane = lane_numbers<Avx2>() % 4 * 0x04040404U;
       return select(bits << 2 & 0xCU, low_byte_of_each_lane) | 0x03020100U;
