@@ -105,6 +105,24 @@ def test_a_convolution_sees_its_patches():
     torch.testing.assert_close(pruned, expected, atol=1e-4, rtol=1e-4)
 
 
+def test_a_filter_still_finds_what_the_calibration_never_showed():
+    """The images have 8 patterns, and the filters look for 16 others. A linear layer has no prior,
+    and shows what a fit to the same pixels alone does."""
+    torch.manual_seed(0)
+    convolution, linear = nn.Conv2d(64, 16, 1, bias=False), nn.Linear(64, 16, bias=False)
+    filters = linear.weight.data.clone()
+    convolution.weight.data = filters[..., None, None].clone()
+    pixels = torch.randn(8, 4, 4, 8) @ torch.randn(8, 64)
+    with_prior = prune(convolution, [pixels.movedim(3, 1)]).weight.data.flatten(1)
+    without = prune(linear, [pixels]).weight.data
+
+    def missed(pruned):
+        return (filters @ (pruned - filters).T).norm()
+
+    assert twofour.is_sparse(with_prior)
+    assert missed(with_prior) < 0.6 * missed(without)
+
+
 @pytest.mark.parametrize("kind", ["gpt2", "llama", "vit", "resnet"])
 def test_a_permuted_dense_model_computes_the_same_function(kind, monkeypatch):
     monkeypatch.setitem(tiny.MODELS["llama"][1], "intermediate_size", 48)

@@ -304,6 +304,8 @@ class Pruner:
         """The pruned matrix, and how far one step of training should move each of its weights."""
         if (hessian := self._hessian(name, moments)) is None:
             return one_shot.magnitude(weight), torch.zeros_like(weight)
+        if self._method.trains and self._layouts[name].is_convolution:
+            hessian = moments.with_filters(weight)
         pruned = self._method.solve(weight, hessian)
         if not self._method.trains:
             return pruned, weight.new_zeros(()).expand_as(weight)

@@ -4,11 +4,13 @@ They are taken from the products themselves rather than from hooks on modules, b
 and experts multiply by their weights without calling a layer.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from twofour.checkpoint._manifest import Layout
@@ -17,6 +19,8 @@ from twofour.torch._layers.convolution import patch_rows
 aten = torch.ops.aten
 _PRODUCTS = (aten.mm.default, aten.addmm.default, aten.bmm.default)
 _BAND = 768  # columns of the symmetric product that are worked out together
+# Of the inputs' mean square, when there are as many positions as inputs. Chosen on ResNet-50.
+_ALONG_FILTERS, _ALONG_INPUTS = 0.3, 0.1
 
 
 @dataclass
@@ -42,6 +46,19 @@ class Moments:
         mean, squares = self.mean(), self.diagonal() / self.count
         diagonal = mean.diagonal() if mean.ndim == 2 else mean
         diagonal += squares[squares > 0].median() * len(squares) / self.count
+        return mean
+
+    def with_filters(self, weight: torch.Tensor) -> torch.Tensor:
+        """The mean, as if the pattern that each filter looks for had also come.
+
+        Most of a late convolution's filters wait for things that a few hundred images do not show,
+        and a fit to those images alone would give them away. That pattern is the filter itself.
+        Its share falls as the mean's sampling error does. Transformers gain nothing from it.
+        """
+        mean, filters = self.mean(), functional.normalize(weight, dim=1)
+        share = mean.diagonal().mean().item() * math.sqrt(len(mean) / self.count)
+        mean.addmm_(filters.T, filters, alpha=_ALONG_FILTERS * share * len(mean) / len(filters))
+        mean.diagonal().add_(_ALONG_INPUTS * share)
         return mean
 
     def diagonal(self) -> torch.Tensor:
