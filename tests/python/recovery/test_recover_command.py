@@ -111,11 +111,12 @@ def test_images_and_a_broken_one_among_them(kind, tmp_path):
     for i, pixels in enumerate(np.random.default_rng(0).integers(256, size=(60, 4, 4, 3))):
         Image.fromarray(pixels.astype(np.uint8)).resize((40, 40)).save(images / f"{i:02}.png")
     (images / "07.png").write_bytes(b"not an image")
-    options = {"calibration": images, "samples": 4, "epochs": 0, "budget": 256}
+    # After `reconstruct`, so few images would gain or lose by chance.
+    options = {"calibration": images, "samples": 4, "method": "wanda", "budget": 256}
     with pytest.warns(PruningWarning, match=r"07\.png is not a readable image"):
         curve = recover_checkpoint(folder, tmp_path / "out", **options).curve
     assert curve[-1].count == 256
-    assert curve[-1].loss < 0.98 * curve[0].loss
+    assert curve[-1].loss < 0.8 * curve[0].loss
 
 
 @pytest.mark.parametrize("rate", [100.0, 1e38])
