@@ -100,7 +100,7 @@ ROWS = {
     "minilm": Row(MINILM, sentences, "105min", vectors, INT8),
     "minilm-short": Row(MINILM, sentences, "12min", vectors, INT8),
     "sst2": Row(CLASSIFIER, phrases, "35min", accuracy, INT8),
-    "resnet": Row("microsoft/resnet-50", pictures, "140min", agreement, ("--samples", "512")),
+    "resnet": Row("microsoft/resnet-50", pictures, "110min", agreement, ("--samples", "512")),
 }
 # The rate of each, over a 2:4 model's: the better of 1 and 2.5, on MiniLM's held-out data.
 CUTS = {"width": 1, "depth": 2.5}
