@@ -96,7 +96,7 @@ ROWS = {
     "gpt2-short": Row(GPT2, wikitext, "20min", perplexity, ("--context", str(CONTEXT))),
     "gpt2-no-data": Row(GPT2, None, "125min", perplexity),
     "smollm2": Row(SMOLLM, wikitext, "140min", perplexity),
-    "smollm2-no-data": Row(SMOLLM, None, "100k", perplexity),
+    "smollm2-no-data": Row(SMOLLM, None, "125min", perplexity),
     "minilm": Row(MINILM, sentences, "105min", vectors, INT8),
     "minilm-short": Row(MINILM, sentences, "12min", vectors, INT8),
     "sst2": Row(CLASSIFIER, phrases, "35min", accuracy, INT8),
